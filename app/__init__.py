@@ -1,0 +1,1 @@
+"""Proctor: a self-hosted Testing API for AI agents."""

@@ -1,0 +1,1 @@
+"""How Proctor talks to an agent."""

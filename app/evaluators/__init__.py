@@ -1,0 +1,1 @@
+"""The checks: transcript in, verdict out."""

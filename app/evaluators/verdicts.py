@@ -1,0 +1,52 @@
+"""The result of one check, and how verdicts add up."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import JsonValue
+
+from app.kit.models import Model
+
+Verdict = Literal["passed", "failed", "errored", "skipped"]
+SkipReason = Literal["notSpecified", "unsupported"]
+
+
+class JudgeStamp(Model):
+    model: str
+    prompt_version: str
+
+
+class CheckResult(Model):
+    # A `CheckName`, or for a run-eval step its type, such as `evaluator.string_assertion`.
+    name: str
+    # The step's id; unique within the case.
+    id: str
+    label: str | None = None
+    verdict: Verdict
+    # Why it did not pass.
+    reason: str | None = None
+    skip_reason: SkipReason | None = None
+    # An unsupported check that the run's `allowSkipped` or judge `none` excuses.
+    excused: bool = False
+    informational: bool = False
+    expected_value: JsonValue = None
+    actual_value: JsonValue = None
+    score: float | None = None
+    threshold: float | None = None
+    # The judge's own words, whatever the verdict.
+    metric_explainability: str | None = None
+    judge: JudgeStamp | None = None
+    raw_judge_reply: str | None = None
+    # Which of a case's `turns` it is about, from 1.
+    turn: int | None = None
+
+    @property
+    def unverified(self) -> bool:
+        """Asked for, never looked at and not excused: such a check keeps a run from passing."""
+        return self.skip_reason == "unsupported" and not self.excused
+
+
+def case_verdict(checks: Iterable[CheckResult]) -> Verdict:
+    counted = {check.verdict for check in checks if not (check.informational and check.verdict == "passed")}
+    precedence: tuple[Verdict, ...] = ("failed", "errored", "passed")
+    return next((verdict for verdict in precedence if verdict in counted), "skipped")

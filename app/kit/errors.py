@@ -1,0 +1,61 @@
+"""Failures that a user can act on. Each carries its HTTP status; the faces render them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One error or warning about a file."""
+
+    message: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}" if self.line else self.message
+
+
+class ProctorError(Exception):
+    status = 400
+
+
+class Unauthorized(ProctorError):
+    status = 401
+
+
+class Forbidden(ProctorError):
+    status = 403
+
+
+class NotFound(ProctorError):
+    status = 404
+
+
+class Conflict(ProctorError):
+    status = 409
+
+
+class TooLarge(ProctorError):
+    status = 413
+
+
+class UnsupportedType(ProctorError):
+    status = 415
+
+
+class Invalid(ProctorError):
+    status = 422
+
+
+class InvalidFile(Invalid):
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("; ".join(map(str, problems)))
+        self.problems = list(problems)
+
+
+class TooBusy(ProctorError):
+    status = 429
+
+
+class Unavailable(ProctorError):
+    status = 503

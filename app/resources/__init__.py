@@ -1,0 +1,1 @@
+"""One folder per stored thing: routes translate, services decide, repositories query."""

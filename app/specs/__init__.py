@@ -1,0 +1,1 @@
+"""What users write: the models, and a reader and writer per format."""

@@ -1,0 +1,118 @@
+"""A suite of cases, whichever file it came from."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import JsonValue
+
+from app.kit.errors import Problem
+from app.kit.models import Model
+
+
+class CheckName(StrEnum):
+    """A check's name in results. Files may use other spellings."""
+
+    TOPIC = "topic_assertion"
+    ACTIONS = "actions_assertion"
+    FORBIDDEN_ACTIONS = "forbidden_actions"
+    HANDOFF = "agent_handoff_match"
+    STRING = "string_comparison"
+    NUMERIC = "numeric_comparison"
+    LATENCY = "output_latency_milliseconds"
+    OUTCOME = "output_validation"
+    COMPLETENESS = "completeness"
+    COHERENCE = "coherence"
+    CONCISENESS = "conciseness"
+    INSTRUCTION_ADHERENCE = "instruction_following"
+    FACTUALITY = "factuality"
+    TASK_RESOLUTION = "task_resolution"
+    TONE = "tone"
+    RESPONSE_ACCURACY = "response_accuracy"
+    RUBRIC = "rubric"
+    SIMILARITY = "semantic_similarity"
+    FAITHFULNESS = "faithfulness"
+
+
+ActionMatch = Literal["subset", "exact", "ordered"]
+SubjectType = Literal["AGENT", "PROMPT"]
+DefinitionType = Literal["AiEvaluationDefinition", "AiTestingDefinition"]
+
+
+class Expectation(Model):
+    """One declared check."""
+
+    name: CheckName
+    label: str | None = None
+    # Names for the action checks; a voice for tone, the text of a rubric, a context for faithfulness. None: not given.
+    expected: str | list[str] | None = None
+    threshold: float | None = None
+    action_match: ActionMatch = "subset"
+    # The rest is for comparisons. A reference is a JSONPath or `{step.path}`.
+    operator: str | None = None
+    actual: str | None = None
+    actual_is_reference: bool = False
+    expected_is_reference: bool = False
+
+
+class Message(Model):
+    role: Literal["user", "agent"]
+    message: str
+    topic: str | None = None
+
+
+class Variable(Model):
+    name: str
+    value: str
+
+
+class Turn(Model):
+    utterance: str
+    expectations: list[Expectation] = []
+
+
+class SimulatedUser(Model):
+    goal: str
+    persona: str | None = None
+    max_turns: int = 5
+
+
+class Case(Model):
+    """One conversation: an utterance, scripted turns or a simulated user; or, for a prompt, its inputs."""
+
+    number: int
+    id: str | None = None
+    name: str | None = None
+    description: str | None = None
+    tags: list[str] = []
+    utterance: str | None = None
+    turns: list[Turn] = []
+    simulated_user: SimulatedUser | None = None
+    prompt_inputs: list[Variable] = []
+    context_variables: list[Variable] = []
+    conversation_history: list[Message] = []
+    tool_results: dict[str, JsonValue] = {}
+    # About the last reply, after those of the turns.
+    expectations: list[Expectation] = []
+
+
+class Definition(Model):
+    type: DefinitionType = "AiEvaluationDefinition"
+    name: str
+    description: str | None = None
+    subject_type: SubjectType = "AGENT"
+    subject_name: str
+    subject_version: str | None = None
+    # The model that wrote the cases, if one did.
+    generated_by: str | None = None
+    cases: list[Case]
+
+    @property
+    def check_count(self) -> int:
+        return sum(len(part.expectations) for case in self.cases for part in (*case.turns, case))
+
+
+@dataclass(frozen=True)
+class Reading:
+    definition: Definition
+    warnings: list[Problem]

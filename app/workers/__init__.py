@@ -1,0 +1,1 @@
+"""Leasing and running tasks."""
