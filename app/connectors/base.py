@@ -48,6 +48,11 @@ class SessionStart:
     tool_results: dict[str, JsonValue] = field(default_factory=dict)
     traceparent: str | None = None
 
+    @property
+    def headers(self) -> dict[str, str]:
+        """What every request of the session carries."""
+        return {"traceparent": self.traceparent} if self.traceparent else {}
+
 
 class Session(Protocol):
     @property

@@ -1,0 +1,75 @@
+"""Removing credentials that an agent echoes."""
+
+import json
+from base64 import b64encode
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
+
+from app.connectors.base import Reply
+from app.kit.text import shorten, storable
+from app.specs.agents import AgentConfig
+from app.specs.credentials import REDACTED, split_credentials
+
+# Replies are graded, so a value as short as `v2` or `test` must not be cut out of ordinary words there.
+_SHORTEST_IN_A_REPLY = 8
+_SHORTEST_IN_AN_ERROR = 4
+_PLAIN_HEADERS = ("header accept ", "header accept-language ", "header content-type ")
+
+
+class Scrubber:
+    def __init__(self, config: AgentConfig) -> None:
+        self._secrets: list[str] = []
+        for label, value in split_credentials(config)[1].items():
+            if "URL user" in label:
+                self.add_login(unquote(value))
+            elif "query parameter" in label:
+                self.add(value, unquote_plus(value))
+            elif label.startswith("header cookie "):
+                self.add(value, *(cookie.partition("=")[2] for cookie in value.split(";")))
+            elif "authorization " in label:
+                self.add(value.split(maxsplit=1)[-1])
+            elif not label.startswith(_PLAIN_HEADERS):
+                self.add(value, value.removeprefix("Bearer "))
+
+    def add(self, *secrets: str) -> None:
+        forms = {
+            form
+            for secret in secrets
+            if len(secret) >= _SHORTEST_IN_AN_ERROR
+            for escaped in [json.dumps(secret)[1:-1]]
+            for form in (secret, quote(secret, safe=""), quote_plus(secret), escaped, escaped.replace("/", "\\/"))
+        }
+        # Longest first, so that a secret which holds another goes whole.
+        self._secrets = sorted(forms.union(self._secrets), key=len, reverse=True)
+
+    def add_login(self, login: str) -> None:
+        """`user:password`, which travels as HTTP Basic. With no password, the user name is the secret."""
+        user, _, password = login.partition(":")
+        self.add(password or user, b64encode(f"{user}:{password}".encode()).decode())
+
+    def text(self, text: str, shortest: int = _SHORTEST_IN_A_REPLY) -> str:
+        for secret in self._secrets:
+            if len(secret) >= shortest:
+                text = text.replace(secret, REDACTED)
+        return text
+
+    def excerpt(self, text: str) -> str:
+        """One short line of an agent's text for an error. Scrubbed before it is cut, or half a secret would stay."""
+        return shorten(" ".join(storable(self.text(text, _SHORTEST_IN_AN_ERROR))[:2000].split()), 300)
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item) for key, item in value.items()}
+        return value
+
+    def reply(self, reply: Reply) -> Reply:
+        if self._secrets:
+            reply.response = self.text(reply.response)
+            reply.topic = self.value(reply.topic)
+            for action in reply.actions:
+                action.name, action.input, action.output = self.value([action.name, action.input, action.output])
+        return reply

@@ -1,0 +1,99 @@
+"""The agent file: how to reach the thing under test, its limits, and what it is meant to do."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+
+from app.kit.errors import Invalid
+from app.specs.connections import ConnectorConfig, HttpConfig, Names, Section, checked_url, lowered
+
+_TYPE_SYNONYMS = {"string": "text", "integer": "number", "int": "number", "float": "number", "bool": "boolean"}
+_ENVIRONMENT_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
+
+
+def _type_name(value: Any) -> Any:
+    return _TYPE_SYNONYMS.get(lowered(value), lowered(value)) if isinstance(value, str) else value
+
+
+VariableType = Annotated[
+    Literal["text", "number", "boolean", "json", "object", "list", "date", "datetime", "money", "ref"],
+    BeforeValidator(_type_name),
+]
+
+
+class Topic(Section):
+    name: str = Field(min_length=1)
+    description: str | None = None
+    instructions: Names = []
+    actions: Names = []
+
+
+class AgentConfig(Section):
+    connector: ConnectorConfig
+    max_concurrency: int = Field(10, ge=1, le=10_000)
+    timeout_seconds: float = Field(60, gt=0, le=3600)
+    requests_per_minute: float | None = Field(None, gt=0)
+    active: bool = True
+    version: str | None = None
+    description: str | None = None
+    variables: dict[str, VariableType] = {}
+    topics: list[Topic] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_spellings(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        data = dict(data)
+        if "subagents" in data:
+            if data.get("topics"):
+                raise ValueError("topics and subagents mean the same; keep one")
+            data["topics"] = data.pop("subagents")
+        connector = data.get("connector")
+        if "reports" in data and isinstance(connector, dict) and "reports" not in connector:
+            data["connector"] = {**connector, "reports": data.pop("reports")}
+        return data
+
+    @field_validator("topics", mode="before")
+    @classmethod
+    def _bare_names(cls, topics: Any) -> Any:
+        if not isinstance(topics, list):
+            return topics
+        return [{"name": topic} if isinstance(topic, str) else topic for topic in topics]
+
+    @field_validator("variables")
+    @classmethod
+    def _without_context_prefix(cls, variables: dict[str, Any]) -> dict[str, Any]:
+        return {name.removeprefix("$Context."): kind for name, kind in variables.items()}
+
+
+def agent_for_url(url: str) -> AgentConfig:
+    """An agent that speaks the default `http` exchange at this URL."""
+    try:
+        return AgentConfig(connector=HttpConfig(url=checked_url(url)))
+    except ValueError as error:
+        raise Invalid(f"The agent's URL is not usable: {error}") from None
+
+
+def expand_environment(value: JsonValue, environ: Mapping[str, str]) -> JsonValue:
+    """Fills `${NAME}` and `${NAME:-default}` in every string value. `$${NAME}` is the literal `${NAME}`."""
+
+    def expansion(reference: re.Match[str]) -> str:
+        escaped, name, default = reference.groups()
+        if escaped:
+            return reference[0][1:]
+        # CI systems hand over a secret that they lack as an empty string.
+        found = environ.get(name) or default
+        if found is None:
+            raise Invalid(f"The agent file uses ${{{name}}}, but the environment variable {name} is empty or not set")
+        return found
+
+    if isinstance(value, str):
+        return _ENVIRONMENT_REFERENCE.sub(expansion, value)
+    if isinstance(value, list):
+        return [expand_environment(item, environ) for item in value]
+    if isinstance(value, dict):
+        return {key: expand_environment(item, environ) for key, item in value.items()}
+    return value
