@@ -1,0 +1,1 @@
+"""An agent to try Proctor on, with its agent file and a suite."""
