@@ -4,9 +4,12 @@ from datetime import datetime
 from typing import Literal
 
 from app.engine.results import CaseResult
+from app.evaluators.verdicts import Verdict
 from app.judges.base import JudgeConfig
 from app.kit.calls import Usage
 from app.kit.models import Model
+from app.kit.text import counted
+from app.specs.agents import Topic
 from app.specs.definition import SubjectType
 
 RunStatus = Literal["NEW", "IN_PROGRESS", "COMPLETED", "TERMINATED", "ERROR"]
@@ -14,6 +17,8 @@ RunVerdict = Literal["passed", "failed", "errored"]
 RunKind = Literal["test", "eval", "cycle"]
 
 ACTIVE: tuple[RunStatus, ...] = ("NEW", "IN_PROGRESS")
+
+NOTHING_VERIFIED = "No case passed or failed, so nothing was verified."
 
 
 class Counts(Model):
@@ -68,6 +73,54 @@ class Run(Model):
         return self.status not in ACTIVE
 
 
+class Overrule(Model):
+    """A person's verdict on one judged check. One that agrees with the judge confirms it."""
+
+    position: int
+    repeat: int = 1
+    check_id: str
+    verdict: Literal["passed", "failed"]
+    note: str
+    by: str
+    time: datetime
+    # The stored verdict. `apply_overrules` fills it in, so that it survives in a results file.
+    original_verdict: Verdict | None = None
+
+
 class RunResults(Run):
     # By position, then repeat. While a run is going, its unfinished cases are placeholders with no verdict.
     test_cases: list[CaseResult]
+    # The agent's own list, if it has one: what the cases could cover.
+    topics: list[Topic] = []
+    # Oldest first. `apply_overrules` carries them into the verdicts.
+    overrules: list[Overrule] = []
+
+
+def run_verdict(status: RunStatus, cases: Counts, unverified_checks: int) -> tuple[RunVerdict | None, str | None]:
+    """The verdict of a run and, when it is `errored` though no case is, the reason."""
+    if status in ACTIVE:
+        return None, None
+    if cases.failed:
+        return "failed", None
+    if cases.errored:
+        return "errored", None
+    reason = unverified_reason(status, cases, unverified_checks)
+    if reason is None and not cases.passed:
+        reason = NOTHING_VERIFIED
+    return ("errored", reason) if reason else ("passed", None)
+
+
+def unverified_reason(status: RunStatus, cases: Counts, unverified_checks: int) -> str | None:
+    """What an ended run left unseen, apart from its errored cases."""
+    if status == "TERMINATED":
+        return "The run was cancelled."
+    if status == "ERROR":
+        return "The run could not go on."
+    if cases.pending:
+        return f"{counted(cases.pending, 'case')} did not finish."
+    if unverified_checks:
+        return (
+            f"{counted(unverified_checks, 'check')} could not be made with this agent or judge. "
+            "Pass --allow-skipped (allowSkipped) to accept that."
+        )
+    return None

@@ -1,0 +1,146 @@
+"""Text for a terminal: made harmless, wrapped, and set in columns. Rich's tables cost milliseconds each."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from rich.cells import cell_len, chop_cells
+
+Style = Literal["bold", "dim", "red", "green", "yellow"]
+
+_CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+_GAP = "  "
+_MIN_WIDTH = 40
+
+# Control characters, which carry terminal escapes, and those that reorder the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Cell(NamedTuple):
+    text: str
+    style: Style | None = None
+
+
+class Row(NamedTuple):
+    cells: Sequence[Cell]
+    # Set under the row, across all columns but the first.
+    notes: Sequence[Cell] = ()
+
+
+def one_line(text: str) -> str:
+    """White space becomes single spaces, and anything that a terminal would obey is spelled out."""
+    return _UNSAFE.sub(_spelled_out, " ".join(text.split()))
+
+
+class Page:
+    """Lines of at most `width` columns. All text passes through `one_line` on its way in."""
+
+    def __init__(self, width: int, *, color: bool = False) -> None:
+        self._lines: list[str] = []
+        self._width = max(width, _MIN_WIDTH)
+        self._color = color
+        self._margin = ""
+        self._room = self._width
+
+    def text(self) -> str:
+        return "\n".join(self._lines).strip("\n") + "\n"
+
+    def section(self, title: str, style: Style = "bold") -> None:
+        """What follows stands behind a rule, so that no line starts with words that an agent chose."""
+        first, *rest = _wrap(title, self._width - 2)
+        self._margin, self._room = self._paint("│", style) + " ", self._width - 2
+        self._lines += ["", self._paint(f"┌ {first.text}", style)]
+        self._lines += (self._margin + self._paint(line.text, style) for line in rest)
+
+    def blank(self) -> None:
+        self._lines.append(self._margin.rstrip())
+
+    def paragraph(self, text: str, style: Style | None = None) -> None:
+        self._lines += (self._margin + self._paint(line.text, style) for line in _wrap(text, self._room))
+
+    def field(self, label: str, text: str, style: Style | None = None) -> None:
+        """`label` is one of our own, and the text hangs beside it."""
+        lead = self._paint(label, "dim")
+        for line in _wrap(text, self._room - len(label) - 1):
+            self._lines.append(f"{self._margin}{lead} {self._paint(line.text, style)}")
+            lead = " " * len(label)
+
+    def table(self, headings: Sequence[str], rows: Sequence[Row]) -> None:
+        if headings:
+            rows = [Row([Cell(heading, "dim") for heading in headings]), *rows]
+        whole = [[_measured(cell.text) for cell in row.cells] for row in rows]
+        wanted = tuple(max([line.width for line in column]) for column in zip(*whole, strict=True))
+        widths = _fit(wanted, self._room - len(_GAP) * (len(wanted) - 1))
+        for row in rows:
+            self._row(row.cells, widths)
+            for note in row.notes:
+                self._row((Cell(""), note), (widths[0], self._room - widths[0] - len(_GAP)))
+
+    def _row(self, cells: Sequence[Cell], widths: Sequence[int]) -> None:
+        columns = [_column(cell, width, self._color) for cell, width in zip(cells, widths, strict=True)]
+        for index in range(max(map(len, columns))):
+            parts = [
+                column[index] if index < len(column) else " " * width
+                for column, width in zip(columns, widths, strict=True)
+            ]
+            self._lines.append((self._margin + _GAP.join(parts)).rstrip())
+
+    def _paint(self, text: str, style: Style | None) -> str:
+        return _painted(text, style) if self._color else text
+
+
+class _Line(NamedTuple):
+    text: str
+    width: int
+
+
+def _spelled_out(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+def _painted(text: str, style: Style | None) -> str:
+    return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and text else text
+
+
+@lru_cache(maxsize=512)
+def _measured(text: str) -> _Line:
+    text = one_line(text)
+    return _Line(text, len(text) if text.isascii() else cell_len(text))
+
+
+@lru_cache(maxsize=512)
+def _column(cell: Cell, width: int, color: bool) -> list[str]:
+    style = cell.style if color else None
+    return [_painted(line.text, style) + " " * (width - line.width) for line in _wrap(cell.text, width)]
+
+
+def _wrap(text: str, width: int) -> list[_Line]:
+    whole = _measured(text)
+    if whole.width <= width:
+        return [whole]
+    measure = len if whole.text.isascii() else cell_len
+    lines: list[_Line] = []
+    line, used = "", 0
+    for word in whole.text.split(" "):
+        size = measure(word)
+        if line and used + 1 + size <= width:
+            line, used = f"{line} {word}", used + 1 + size
+            continue
+        if line:
+            lines.append(_Line(line, used))
+        line, used = word, size
+        if size > width:
+            *full, (line, used) = (_Line(part, measure(part)) for part in chop_cells(word, width))
+            lines += full
+    return [*lines, _Line(line, used)]
+
+
+@lru_cache(maxsize=512)
+def _fit(wanted: tuple[int, ...], room: int) -> list[int]:
+    """Narrow columns get what they want, and the wide ones share the rest."""
+    widths = list(wanted)
+    for placed, index in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
+        widths[index] = min(wanted[index], max(room // (len(wanted) - placed), 2))
+        room -= widths[index]
+    return widths

@@ -1,0 +1,95 @@
+"""Showing people's verdicts in place of the judge's. What is stored never changes."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from app.engine.results import CaseResult
+from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
+from app.reports.run import Counts, Overrule, RunResults, Summary, run_verdict
+
+
+class OverruledCheck(CheckResult):
+    """Its `verdict` is the person's, and `overrule.original_verdict` the judge's."""
+
+    overrule: Overrule
+
+
+def apply_overrules(results: RunResults) -> RunResults:
+    """The results with the latest overrule of each check in force. Applying them again changes nothing."""
+    if not results.overrules:
+        return results
+    overrules = _with_originals(results)
+    latest: dict[tuple[int, int], dict[str, Overrule]] = {}
+    for overrule in sorted(overrules, key=lambda overrule: overrule.time):
+        latest.setdefault((overrule.position, overrule.repeat), {})[overrule.check_id] = overrule
+
+    cases = [_overruled_case(case, latest.get((case.position, case.repeat))) for case in results.test_cases]
+    summary = summarise(cases, pending_checks=results.summary.checks.pending)
+    verdict, reason = run_verdict(results.status, summary.cases, unverified_checks(cases))
+    # A run that stopped early has its own, fuller account of why.
+    message = reason if results.status == "COMPLETED" else results.error_message or reason
+    return results.model_copy(
+        update={
+            "test_cases": cases,
+            "overrules": overrules,
+            "summary": summary,
+            "verdict": verdict,
+            "error_message": message,
+        }
+    )
+
+
+def overrule_of(check: CheckResult) -> Overrule | None:
+    return check.overrule if type(check) is OverruledCheck else None
+
+
+def overrule_note(overrule: Overrule) -> str:
+    if overrule.verdict == overrule.original_verdict:
+        return f"Confirmed by {overrule.by}: {overrule.note}"
+    return f"Overruled by {overrule.by} (was {overrule.original_verdict}): {overrule.note}"
+
+
+def summarise(cases: list[CaseResult], *, pending_checks: int = 0) -> Summary:
+    checks = [check.verdict for case in cases if case.verdict for check in case.test_results]
+    return Summary(cases=_count(case.verdict for case in cases), checks=_count(checks + [None] * pending_checks))
+
+
+def unverified_checks(cases: list[CaseResult]) -> int:
+    return sum(check.unverified for case in cases for check in case.test_results)
+
+
+def _count(verdicts: Iterable[Verdict | None]) -> Counts:
+    counts = Counter(verdict or "pending" for verdict in verdicts)
+    return Counts(total=counts.total(), **counts)
+
+
+def _with_originals(results: RunResults) -> list[Overrule]:
+    """The overrules that name a check of a finished case, each with the verdict that it stands in for."""
+    finished = {(case.position, case.repeat): case for case in results.test_cases if case.verdict}
+    return [
+        overrule.model_copy(update={"original_verdict": overrule.original_verdict or check.verdict})
+        for overrule in results.overrules
+        if (case := finished.get((overrule.position, overrule.repeat)))
+        for check in case.test_results
+        if check.id == overrule.check_id
+    ]
+
+
+def _overruled_case(case: CaseResult, overrules: dict[str, Overrule] | None) -> CaseResult:
+    if not overrules:
+        return case
+    checks = [_overruled(check, overrules[check.id]) if check.id in overrules else check for check in case.test_results]
+    verdict = case_verdict(checks)
+    # A person's word on one check does not mend a conversation that broke off.
+    broke_off = bool(case.error_message or case.step_errors)
+    if broke_off and verdict != "failed":
+        verdict = "errored"
+    status = "ERROR" if broke_off or verdict == "errored" else "COMPLETED"
+    return case.model_copy(update={"test_results": checks, "verdict": verdict, "status": status})
+
+
+def _overruled(check: CheckResult, overrule: Overrule) -> OverruledCheck:
+    changes = {"overrule": overrule, "verdict": overrule.verdict, "skip_reason": None, "informational": False}
+    if overrule.verdict != overrule.original_verdict:
+        changes["reason"] = overrule_note(overrule) if overrule.verdict == "failed" else None
+    return OverruledCheck.model_validate(dict(check) | changes)

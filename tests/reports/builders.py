@@ -1,0 +1,99 @@
+"""Runs made by hand, with the summary and verdict that a real one would have."""
+
+from datetime import UTC, datetime, timedelta
+
+from app.engine.results import CaseInputs, CaseResult, GeneratedData
+from app.evaluators.verdicts import CheckResult, JudgeStamp, case_verdict
+from app.judges.base import JudgeConfig
+from app.reports.overrules import summarise, unverified_checks
+from app.reports.run import Overrule, RunResults, run_verdict
+
+START = datetime(2026, 3, 1, 10, tzinfo=UTC)
+
+_LETTERS = {"P": "passed", "F": "failed", "E": "errored", "S": "skipped"}
+
+
+def check(name="topic_assertion", verdict="passed", **fields):
+    reason = None if verdict == "passed" else f"It {verdict}."
+    return CheckResult(**{"name": name, "id": name, "verdict": verdict, "reason": reason, **fields})
+
+
+def topic(expected="Loans", actual="Loans", verdict=None, **fields):
+    verdict = verdict or ("passed" if expected == actual else "failed")
+    return check("topic_assertion", verdict, expected_value=expected, actual_value=actual, **fields)
+
+
+def judged(verdict="passed", name="output_validation", **fields):
+    score = {"passed": 4, "failed": 1}.get(verdict)
+    stamp = JudgeStamp(model="small", prompt_version="1")
+    return check(name, verdict, **{"score": score, "threshold": 3, "judge": stamp, **fields})
+
+
+def unsupported(name="actions_assertion", **fields):
+    return check(name, "skipped", skip_reason="unsupported", **fields)
+
+
+def case(*checks, utterance=None, reply="Renewed.", data=None, **fields):
+    """`run` gives it its position, and an utterance of its own if it has none."""
+    verdict = case_verdict(checks)
+    defaults = {
+        "position": 0,
+        "test_number": 1,
+        "verdict": verdict,
+        "status": "ERROR" if verdict == "errored" else "COMPLETED",
+        "start_time": START,
+        "end_time": START + timedelta(seconds=2),
+        "inputs": CaseInputs(utterance=utterance),
+        "generated_data": GeneratedData(outcome=reply, generated_response=reply, **data or {}),
+        "test_results": list(checks),
+    }
+    return CaseResult(**defaults | fields)
+
+
+def broken(reason="The agent answered 500.", **fields):
+    return case(topic(actual=None, verdict="errored", reason=reason), reply=None, error_message=reason, **fields)
+
+
+def pending():
+    return case(reply=None, verdict=None, status="NEW", start_time=None, end_time=None)
+
+
+def repeated(letters, expected="Loans", **fields):
+    """A case's repeats, from a letter for each: passed, failed, errored or skipped."""
+    checks = [topic(expected, expected if letter == "P" else "Fines", _LETTERS[letter]) for letter in letters]
+    return [case(each, reply=f"It {each.verdict}.", **fields) for each in checks]
+
+
+def run(*cases, status="COMPLETED", **fields):
+    """Each case is a result, a list of its repeats, or the letters of `repeated`."""
+    results = []
+    for position, each in enumerate(cases):
+        repeats = repeated(each) if isinstance(each, str) else each if isinstance(each, list) else [each]
+        for repeat, result in enumerate(repeats, 1):
+            update = {"position": position, "test_number": position + 1, "repeat": repeat}
+            if result.inputs == CaseInputs():
+                update["inputs"] = CaseInputs(utterance=f"Question {position + 1}")
+            results.append(result.model_copy(update=update))
+    summary = summarise(results)
+    verdict, reason = run_verdict(status, summary.cases, unverified_checks(results))
+    defaults = {
+        "run_id": "4KB000000000001AAA",
+        "status": status,
+        "verdict": verdict,
+        "error_message": reason,
+        "name": "Loan checks",
+        "subject_name": "Library_Desk",
+        "judge": JudgeConfig(kind="none"),
+        "repeats": max((result.repeat for result in results), default=1),
+        "created_time": START,
+        "start_time": START,
+        "end_time": START + timedelta(seconds=4) if verdict else None,
+        "summary": summary,
+        "test_cases": results,
+    }
+    return RunResults(**defaults | fields)
+
+
+def overrule(verdict, position=0, minutes=0, **fields):
+    defaults = {"check_id": "output_validation", "note": "Read it again.", "by": "release key"}
+    return Overrule(position=position, verdict=verdict, time=START + timedelta(minutes=minutes), **defaults | fields)
