@@ -65,7 +65,7 @@ def _causes(case: CaseResult) -> Iterator[tuple[Outcome, str | None, str]]:
 
 
 def _failure(check: CheckResult) -> str:
-    """Words that cases which failed in the same way share: a judge's reasons differ every time, so they are left out."""
+    """Words shared by the cases that failed in one way. A judge's reasons differ every time, so they are left out."""
     expected, actual = shorten(as_text(check.expected_value), 80), shorten(as_text(check.actual_value), 80)
     if check.name in TOPIC_CHECKS:
         return f"Routed to {actual or 'no topic'} instead of {expected}"

@@ -1,58 +1,52 @@
 """The results JSON. It loads back as `RunResults`, so a saved one serves as a baseline."""
 
-from typing import Literal
-
-from pydantic import ConfigDict, computed_field
+from typing import Any, Literal
 
 from app.engine.results import CaseResult
 from app.evaluators.verdicts import CheckResult
 from app.reports.analysis import Analysis, analyse
 from app.reports.checks import is_error
-from app.reports.overrules import apply_overrules
+from app.reports.overrules import apply_overrules, overrule_of
 from app.reports.run import Overrule, RunResults
+
+Json = dict[str, Any]
+
+_RESULTS = {"passed": "PASS", "failed": "FAILURE"}
 
 
 class ReportedCheck(CheckResult):
     """A check, with the fields that readers of Testing Center's results look for."""
 
-    model_config = ConfigDict(from_attributes=True)
-
-    overrule: Overrule | None = None
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def result(self) -> Literal["PASS", "FAILURE"] | None:
-        if self.verdict == "passed":
-            return "PASS"
-        return "FAILURE" if self.verdict == "failed" else None
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def status(self) -> Literal["COMPLETED", "ERROR"]:
-        return "ERROR" if is_error(self) else "COMPLETED"
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def metric_label(self) -> str:
-        return self.label or self.name
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def error_message(self) -> str | None:
-        return self.reason if self.verdict == "failed" or is_error(self) else None
+    result: Literal["PASS", "FAILURE"] | None
+    status: Literal["COMPLETED", "ERROR"]
+    metric_label: str
+    error_message: str | None
+    # The one in force, if a person has decided this check.
+    overrule: Overrule | None
 
 
 class ReportedCase(CaseResult):
-    model_config = ConfigDict(from_attributes=True)
-
     test_results: list[ReportedCheck]  # type: ignore[assignment]
 
 
 class ResultsDocument(RunResults):
+    """A run's results, with what they add up to."""
+
     test_cases: list[ReportedCase]  # type: ignore[assignment]
     analysis: Analysis
 
 
-def results_document(results: RunResults) -> ResultsDocument:
+def results_document(results: RunResults) -> Json:
+    """A `ResultsDocument` as plain values: building the models first would triple the cost."""
     results = apply_overrules(results)
-    return ResultsDocument.model_validate(dict(results) | {"analysis": analyse(results)})
+    document = results.model_dump()
+    for case, dumped_case in zip(results.test_cases, document["testCases"], strict=True):
+        for check, dumped in zip(case.test_results, dumped_case["testResults"], strict=True):
+            errored, overrule = is_error(check), overrule_of(check)
+            dumped["result"] = _RESULTS.get(check.verdict)
+            dumped["status"] = "ERROR" if errored else "COMPLETED"
+            dumped["metricLabel"] = check.label or check.name
+            dumped["errorMessage"] = check.reason if errored or check.verdict == "failed" else None
+            dumped["overrule"] = overrule and overrule.model_dump()
+    document["analysis"] = analyse(results).model_dump()
+    return document

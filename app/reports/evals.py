@@ -1,14 +1,11 @@
 """Results in the shapes of the Evaluation API, which `run-eval` prints."""
 
-from typing import Any
-
 from app.engine.results import CaseResult
 from app.evaluators.verdicts import CheckResult
 from app.reports.checks import case_error, case_id, is_error, repeat_suffix, reply
+from app.reports.document import Json
 from app.reports.overrules import apply_overrules, overrule_of
 from app.reports.run import RunResults
-
-Json = dict[str, Any]
 
 
 def eval_results(results: RunResults) -> Json:

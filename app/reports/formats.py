@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_json
 
 from app.kit.text import storable, storable_json
-from app.reports.document import results_document
-from app.reports.evals import Json, eval_results
+from app.reports.document import Json, results_document
+from app.reports.evals import eval_results
 from app.reports.human import human_report
 from app.reports.junit import junit_report
 from app.reports.overrules import apply_overrules
@@ -47,11 +46,10 @@ def render(
             return Report(storable(csv_report(results)), "text/csv", "csv")
 
 
-def json_report(document: BaseModel | Json) -> Report:
+def json_report(document: Json) -> Report:
     try:
         data = to_json(document, indent=2, inf_nan_mode="null")
     except PydanticSerializationError:
         # Half a surrogate pair. Stored results hold none, so only the rare document that does pays for the search.
-        plain = document.model_dump() if isinstance(document, BaseModel) else document
-        data = to_json(storable_json(plain), indent=2, inf_nan_mode="null")
+        data = to_json(storable_json(document), indent=2, inf_nan_mode="null")
     return Report(data.decode() + "\n", "application/json", "json")

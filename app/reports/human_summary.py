@@ -39,10 +39,7 @@ def write_summary(page: Page, results: RunResults, analysis: Analysis, *, verbos
         _write_routing(page, analysis.routing, limit)
     if analysis.coverage:
         _write_coverage(page, analysis.coverage)
-    if results.warnings:
-        page.section("Warnings", "yellow")
-        for warning in results.warnings:
-            page.field("-", warning)
+    page.warnings(results.warnings)
     _write_totals(page, results, analysis)
 
 
@@ -110,7 +107,7 @@ def _write_coverage(page: Page, coverage: Coverage) -> None:
 
 
 def _write_totals(page: Page, results: RunResults, analysis: Analysis) -> None:
-    totals = {"Status": results.status}
+    totals: dict[str, str] = {"Status": results.status}
     if results.start_time and results.end_time:
         totals["Duration"] = _duration((results.end_time - results.start_time).total_seconds())
     if results.mean_latency_ms is not None:
@@ -143,7 +140,7 @@ def _write_totals(page: Page, results: RunResults, analysis: Analysis) -> None:
     page.table((), rows)
 
 
-def _write_table(page: Page, headings: Sequence[str], rows: list[Row], more: str) -> None:
+def _write_table(page: Page, headings: tuple[str, ...], rows: list[Row], more: str) -> None:
     page.table(headings, rows)
     if more:
         page.paragraph(f"{more}; --verbose shows all", "dim")

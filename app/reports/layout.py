@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -23,7 +23,7 @@ class Cell(NamedTuple):
 
 
 class Row(NamedTuple):
-    cells: Sequence[Cell]
+    cells: tuple[Cell, ...]
     # Set under the row, across all columns but the first.
     notes: Sequence[Cell] = ()
 
@@ -66,25 +66,22 @@ class Page:
             self._lines.append(f"{self._margin}{lead} {self._paint(line.text, style)}")
             lead = " " * len(label)
 
-    def table(self, headings: Sequence[str], rows: Sequence[Row]) -> None:
+    def warnings(self, warnings: Sequence[str]) -> None:
+        if warnings:
+            self.section("Warnings", "yellow")
+        for warning in warnings:
+            self.field("-", warning)
+
+    def table(self, headings: tuple[str, ...], rows: Sequence[Row]) -> None:
         if headings:
-            rows = [Row([Cell(heading, "dim") for heading in headings]), *rows]
-        whole = [[_measured(cell.text) for cell in row.cells] for row in rows]
-        wanted = tuple(max([line.width for line in column]) for column in zip(*whole, strict=True))
+            rows = [_heading_row(headings), *rows]
+        wanted = tuple(map(max, zip(*[_widths(row.cells) for row in rows], strict=True)))
         widths = _fit(wanted, self._room - len(_GAP) * (len(wanted) - 1))
         for row in rows:
-            self._row(row.cells, widths)
+            self._lines += _row_lines(row.cells, widths, self._margin, self._color)
             for note in row.notes:
-                self._row((Cell(""), note), (widths[0], self._room - widths[0] - len(_GAP)))
-
-    def _row(self, cells: Sequence[Cell], widths: Sequence[int]) -> None:
-        columns = [_column(cell, width, self._color) for cell, width in zip(cells, widths, strict=True)]
-        for index in range(max(map(len, columns))):
-            parts = [
-                column[index] if index < len(column) else " " * width
-                for column, width in zip(columns, widths, strict=True)
-            ]
-            self._lines.append((self._margin + _GAP.join(parts)).rstrip())
+                spans = widths[0], self._room - widths[0] - len(_GAP)
+                self._lines += _row_lines((Cell(""), note), spans, self._margin, self._color)
 
     def _paint(self, text: str, style: Style | None) -> str:
         return _painted(text, style) if self._color else text
@@ -109,10 +106,27 @@ def _measured(text: str) -> _Line:
     return _Line(text, len(text) if text.isascii() else cell_len(text))
 
 
+@cache
+def _heading_row(headings: tuple[str, ...]) -> Row:
+    return Row(tuple(Cell(heading, "dim") for heading in headings))
+
+
+# Most rows, such as a passing topic check, come up again and again.
 @lru_cache(maxsize=512)
-def _column(cell: Cell, width: int, color: bool) -> list[str]:
-    style = cell.style if color else None
-    return [_painted(line.text, style) + " " * (width - line.width) for line in _wrap(cell.text, width)]
+def _widths(cells: tuple[Cell, ...]) -> list[int]:
+    return [_measured(cell.text).width for cell in cells]
+
+
+@lru_cache(maxsize=512)
+def _row_lines(cells: tuple[Cell, ...], widths: tuple[int, ...], margin: str, color: bool) -> list[str]:
+    columns = [
+        [_painted(text, cell.style if color else None) + " " * (width - used) for text, used in _wrap(cell.text, width)]
+        for cell, width in zip(cells, widths, strict=True)
+    ]
+    height = max(map(len, columns))
+    for column, width in zip(columns, widths, strict=True):
+        column += [" " * width] * (height - len(column))
+    return [(margin + _GAP.join(parts)).rstrip() for parts in zip(*columns, strict=True)]
 
 
 def _wrap(text: str, width: int) -> list[_Line]:
@@ -137,10 +151,10 @@ def _wrap(text: str, width: int) -> list[_Line]:
 
 
 @lru_cache(maxsize=512)
-def _fit(wanted: tuple[int, ...], room: int) -> list[int]:
+def _fit(wanted: tuple[int, ...], room: int) -> tuple[int, ...]:
     """Narrow columns get what they want, and the wide ones share the rest."""
     widths = list(wanted)
     for placed, index in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
         widths[index] = min(wanted[index], max(room // (len(wanted) - placed), 2))
         room -= widths[index]
-    return widths
+    return tuple(widths)

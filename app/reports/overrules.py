@@ -59,7 +59,7 @@ def unverified_checks(cases: list[CaseResult]) -> int:
 
 
 def _count(verdicts: Iterable[Verdict | None]) -> Counts:
-    counts = Counter(verdict or "pending" for verdict in verdicts)
+    counts: Counter[str] = Counter(verdict or "pending" for verdict in verdicts)
     return Counts(total=counts.total(), **counts)
 
 
@@ -89,7 +89,12 @@ def _overruled_case(case: CaseResult, overrules: dict[str, Overrule] | None) -> 
 
 
 def _overruled(check: CheckResult, overrule: Overrule) -> OverruledCheck:
-    changes = {"overrule": overrule, "verdict": overrule.verdict, "skip_reason": None, "informational": False}
+    changes: dict[str, object] = {
+        "overrule": overrule,
+        "verdict": overrule.verdict,
+        "skip_reason": None,
+        "informational": False,
+    }
     if overrule.verdict != overrule.original_verdict:
         changes["reason"] = overrule_note(overrule) if overrule.verdict == "failed" else None
     return OverruledCheck.model_validate(dict(check) | changes)

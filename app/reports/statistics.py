@@ -26,6 +26,14 @@ class Pair(NamedTuple):
     passes_now: int
     trials_now: int
 
+    @property
+    def share_before(self) -> float:
+        return self.passes_before / self.trials_before
+
+    @property
+    def share_now(self) -> float:
+        return self.passes_now / self.trials_now
+
     def reversed(self) -> "Pair":
         return Pair(self.passes_now, self.trials_now, self.passes_before, self.trials_before)
 
@@ -71,10 +79,10 @@ def case_p_values(pairs: Sequence[Pair]) -> list[float]:
     def corrected(p_value: float) -> float:
         return 1 - prod((1 - values[bisect_right(values, p_value) - 1]) ** count for values, count in attainable)
 
-    return [corrected(fisher_p_value(pair)) for pair in pairs]
+    return [corrected(_fisher_p_value(pair)) for pair in pairs]
 
 
-def fisher_p_value(pair: Pair) -> float:
+def _fisher_p_value(pair: Pair) -> float:
     passes = pair.passes_before + pair.passes_now
     return _fisher_p_values(passes, pair.trials_before, pair.trials_now)[pair.passes_now + 1]
 
