@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from app.evaluators.verdicts import CheckResult, Verdict
 from app.kit.calls import Usage
@@ -16,29 +16,29 @@ class CaseInputs(Model):
 
     # The first message, for a case that has several.
     utterance: str | None = None
-    turns: list[str] = []
+    turns: list[str] = Field(default_factory=list)
     simulated_user: SimulatedUser | None = None
-    prompt_inputs: dict[str, str] = {}
-    context_variables: dict[str, JsonValue] = {}
-    conversation_history: list[Message] = []
-    tool_results: dict[str, JsonValue] = {}
+    prompt_inputs: dict[str, str] = Field(default_factory=dict)
+    context_variables: dict[str, JsonValue] = Field(default_factory=dict)
+    conversation_history: list[Message] = Field(default_factory=list)
+    tool_results: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class GeneratedData(Model):
     """What the agent did in its last turn, and the conversation that led there."""
 
     topic: str | None = None
-    actions_sequence: list[str] = []
+    actions_sequence: list[str] = Field(default_factory=list)
     outcome: str | None = None
     generated_response: str | None = None
     session_id: str | None = None
     # A list of lists of {"function": {"name", "input", "output"}, "executionLatency"}, as in Testing Center.
-    invoked_actions: list[list[dict[str, JsonValue]]] = []
+    invoked_actions: list[list[dict[str, JsonValue]]] = Field(default_factory=list)
     latency_ms: float | None = None
     usage: Usage | None = None
     history_mode: Literal["context", "replayed"] | None = None
     # The turns that were really exchanged; left empty when the utterance and the outcome are all of them.
-    conversation: list[Message] = []
+    conversation: list[Message] = Field(default_factory=list)
 
 
 class StepError(Model):
@@ -54,7 +54,7 @@ class CaseResult(Model):
     id: str | None = None
     name: str | None = None
     description: str | None = None
-    tags: list[str] = []
+    tags: list[str] = Field(default_factory=list)
     # None only on a placeholder for a case that has not finished; such a one is never stored.
     verdict: Verdict | None
     status: Literal["NEW", "COMPLETED", "ERROR"]
@@ -62,9 +62,9 @@ class CaseResult(Model):
     start_time: datetime | None = None
     end_time: datetime | None = None
     inputs: CaseInputs
-    generated_data: GeneratedData = GeneratedData()
+    generated_data: GeneratedData = Field(default_factory=GeneratedData)
     test_results: list[CheckResult]
     traceparent: str | None = None
     # Only for run-eval jobs: each step's output, and the steps that failed.
-    outputs: list[dict[str, JsonValue]] = []
-    step_errors: list[StepError] = []
+    outputs: list[dict[str, JsonValue]] = Field(default_factory=list)
+    step_errors: list[StepError] = Field(default_factory=list)

@@ -3,8 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from app.connectors.base import Observable, Reply
 from app.kit.models import Model
+from app.specs.definition import Message
 
 
 class Exchange(Model):
@@ -20,9 +23,21 @@ class Exchange(Model):
 class Transcript(Model):
     start_time: datetime
     end_time: datetime
-    exchanges: list[Exchange] = []
-    # Why the conversation stopped early, if it did.
+    exchanges: list[Exchange] = Field(default_factory=list)
+    # The agent's id for each session, by the step that opened it.
+    sessions: dict[str, str] = Field(default_factory=dict)
+    # Why the conversation stopped early, if it did, and at which step.
     error: str | None = None
+    failed_step: str | None = None
     history_mode: Literal["context", "replayed"] | None = None
-    unobservable: dict[Observable, str] = {}
+    unobservable: dict[Observable, str] = Field(default_factory=dict)
     traceparent: str | None = None
+
+
+def as_messages(exchanges: list[Exchange]) -> list[Message]:
+    messages = []
+    for exchange in exchanges:
+        messages.append(Message(role="user", message=exchange.utterance))
+        if exchange.reply:
+            messages.append(Message(role="agent", message=exchange.reply.response, topic=exchange.reply.topic))
+    return messages

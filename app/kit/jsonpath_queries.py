@@ -1,5 +1,6 @@
 """Wildcards, filters and descent, by python-jsonpath: with RE2 for its regular expressions, and a cap on its work."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from functools import lru_cache
@@ -18,6 +19,8 @@ from app.kit.text import shorten, storable
 
 MAX_VISITS = 200_000
 
+# Real test files write `input.[name]` for `input[name]`. Quoted text and regular expressions are passed over.
+_DOT_BEFORE_BRACKET = re.compile(r"""('[^']*'|"[^"]*"|/[^/]*/)|(?<!\.)\.(?=\[)""")
 _visits_left: ContextVar[Iterator[int]] = ContextVar("visits_left")
 
 
@@ -34,7 +37,7 @@ def run_query(path: str, data: Any) -> list[Any]:
 
 @lru_cache(maxsize=512)
 def _compile(path: str) -> JSONPath | CompoundJSONPath:
-    return _ENVIRONMENT.compile(path)
+    return _ENVIRONMENT.compile(_DOT_BEFORE_BRACKET.sub(r"\1", path))
 
 
 def _metered(nodes: Iterable[JSONPathMatch]) -> Iterator[JSONPathMatch]:

@@ -1,10 +1,11 @@
 """The operators of comparisons, and whether one fits its values."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 from pydantic import JsonValue
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from app.kit.patterns import BadPattern, compile_pattern
 from app.kit.text import shorten
@@ -76,3 +77,20 @@ def as_number(value: JsonValue) -> Decimal | None:
     except InvalidOperation:
         return None
     return number if number.is_finite() else None
+
+
+def parse_json(text: str) -> JsonValue:
+    """Raises ValueError."""
+    value: JsonValue = from_json(text, allow_inf_nan=False)
+    return value
+
+
+def as_structure(value: JsonValue) -> JsonValue:
+    """The value that a text spells out, in JSON or as `['A', 'B']` or `True`; else the text itself."""
+    if isinstance(value, str):
+        if value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        for spelling in (value, value.replace("'", '"')) if value.lstrip().startswith("[") else (value,):
+            with suppress(ValueError):
+                return parse_json(spelling)
+    return value

@@ -1,0 +1,206 @@
+"""From a plan and its transcript to a result. Nothing here calls the agent."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import JsonValue
+
+from app.engine.outputs import generated_data
+from app.engine.plans import SESSION_STEP, Plan
+from app.engine.recording import Recording
+from app.engine.results import CaseResult, StepError
+from app.evaluators.comparisons import compare
+from app.evaluators.evidence import Evidence
+from app.evaluators.findings import Finding, Undecidable, Unsupported
+from app.evaluators.judged import finding_from, questions_for
+from app.evaluators.latency import check_latency
+from app.evaluators.lists import check_actions, check_list
+from app.evaluators.routing import check_handoff, check_topic
+from app.evaluators.transcript import Transcript
+from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
+from app.judges.base import CannotGrade, Judge, JudgeError, Metric
+from app.kit.calls import ModelCall
+from app.kit.text import shorten, storable
+from app.specs.agents import Topic
+from app.specs.comparisons import as_text
+from app.specs.steps import Check
+
+# The whole reply is in `generatedData`; each check need not repeat more of it than this.
+MAX_SHOWN_CHARACTERS = 10_000
+
+logger = logging.getLogger(__name__)
+
+_EVALUATORS: dict[str, Callable[[Check, Evidence], Finding]] = {
+    "topic": check_topic,
+    "handoff": check_handoff,
+    "actions": check_actions,
+    "list": check_list,
+    "string": compare,
+    "numeric": compare,
+    "json": compare,
+    "latency": check_latency,
+}
+
+
+@dataclass(frozen=True)
+class Grader:
+    # None is the judge `none`.
+    judge: Judge | None
+    topics: list[Topic] = field(default_factory=list)
+    allow_skipped: bool = False
+    # Takes the place of the thresholds of the checks that are judged from 0 to 5.
+    threshold: float | None = None
+
+
+async def grade(
+    plan: Plan, transcript: Transcript, grader: Grader, calls: list[ModelCall], *, position: int, repeat: int
+) -> CaseResult:
+    grading = _Grading(plan, Recording(plan, transcript), grader, calls)
+    if grader.judge and plan.needs_judge:
+        results = await asyncio.gather(*map(grading.result, plan.checks))
+    else:
+        results = [await grading.result(check) for check in plan.checks]
+
+    verdict = case_verdict(results)
+    if transcript.error and verdict != "failed":
+        verdict = "errored"
+    cause = transcript.error or next((result.reason for result in results if result.verdict == "errored"), None)
+    stopped = plan.with_outputs and transcript.error
+    return _case_result(
+        plan,
+        position=position,
+        repeat=repeat,
+        verdict=verdict,
+        status="ERROR" if cause else "COMPLETED",
+        error_message=cause,
+        start_time=transcript.start_time,
+        end_time=transcript.end_time,
+        generated_data=generated_data(transcript, transcript.exchanges),
+        test_results=results,
+        traceparent=transcript.traceparent,
+        outputs=grading.recording.outputs() if plan.with_outputs else [],
+        step_errors=[StepError(id=transcript.failed_step or SESSION_STEP, message=stopped)] if stopped else [],
+    )
+
+
+def errored_result(plan: Plan, reason: str, *, position: int, repeat: int) -> CaseResult:
+    """For a case that was never run."""
+    results = [
+        _check_result(plan, check, "errored", reason=reason) if check.specified else _not_specified(plan, check)
+        for check in plan.checks
+    ]
+    first_step = plan.steps[0].id if plan.steps else SESSION_STEP
+    return _case_result(
+        plan,
+        position=position,
+        repeat=repeat,
+        verdict="errored",
+        status="ERROR",
+        error_message=reason,
+        test_results=results,
+        step_errors=[StepError(id=first_step, message=reason)] if plan.with_outputs else [],
+    )
+
+
+def pending_result(plan: Plan, *, position: int, repeat: int) -> CaseResult:
+    """A placeholder for a case that has not finished."""
+    return _case_result(plan, position=position, repeat=repeat, verdict=None, status="NEW", test_results=[])
+
+
+@dataclass(slots=True)
+class _Grading:
+    plan: Plan
+    recording: Recording
+    grader: Grader
+    calls: list[ModelCall]
+
+    async def result(self, check: Check) -> CheckResult:
+        plan = self.plan
+        if not check.specified:
+            return _not_specified(plan, check)
+        try:
+            evidence = self.recording.evidence(check)
+            if check.metric is None:
+                return _decided(plan, check, _EVALUATORS[check.kind](check, evidence))
+            if self.grader.judge is None:
+                return _unsupported(plan, check, "This check needs a judge, and the run's judge is none", excused=True)
+            return _decided(plan, check, await self._judged(self.grader.judge, check, evidence))
+        except (Unsupported, CannotGrade) as error:
+            return _unsupported(plan, check, str(error), excused=self.grader.allow_skipped)
+        except Undecidable as error:
+            return _check_result(plan, check, "errored", reason=str(error))
+        except JudgeError as error:
+            raw_reply = error.raw_reply and storable(shorten(error.raw_reply, MAX_SHOWN_CHARACTERS))
+            return _check_result(plan, check, "errored", reason=storable(str(error)), raw_judge_reply=raw_reply)
+        except Exception as error:
+            logger.exception("A check failed unexpectedly")
+            reason = f"Proctor failed while grading this check ({type(error).__name__}); see its log"
+            return _check_result(plan, check, "errored", reason=reason)
+
+    async def _judged(self, judge: Judge, check: Check, evidence: Evidence) -> Finding:
+        """When a reference matches several values, the worst of them decides."""
+        findings = [
+            finding_from(check, question, await judge.score(question, self.calls), self.grader.threshold)
+            for question in questions_for(check, evidence, self.grader.topics, self._expected_outcome(check))
+        ]
+        return min(findings, key=lambda finding: (finding.fault is None, finding.uncertain, finding.score))
+
+    def _expected_outcome(self, check: Check) -> str | None:
+        last_turn = len(self.plan.inputs.turns) or 1
+        for other in self.plan.checks:
+            same_reply = (other.turn or last_turn) == (check.turn or last_turn)
+            if same_reply and other.metric == Metric.OUTCOME and other.specified and not other.expected_is_reference:
+                return as_text(other.expected)
+        return None
+
+
+def _decided(plan: Plan, check: Check, finding: Finding) -> CheckResult:
+    passed = finding.fault is None
+    return _check_result(
+        plan,
+        check,
+        "passed" if passed else "errored" if finding.uncertain else "failed",
+        reason=finding.fault,
+        informational=finding.informational,
+        expected_value=_shown(finding.expected),
+        actual_value=_shown(finding.actual),
+        score=float(passed) if finding.score is None else finding.score,
+        threshold=finding.threshold,
+        metric_explainability=finding.explanation,
+        judge=finding.judge,
+    )
+
+
+def _not_specified(plan: Plan, check: Check) -> CheckResult:
+    return _check_result(plan, check, "skipped", skip_reason="notSpecified", reason="No expected value was given")
+
+
+def _unsupported(plan: Plan, check: Check, reason: str, *, excused: bool) -> CheckResult:
+    return _check_result(plan, check, "skipped", skip_reason="unsupported", reason=reason, excused=excused)
+
+
+def _check_result(plan: Plan, check: Check, verdict: Verdict, **details: Any) -> CheckResult:
+    if "threshold" not in details:
+        details |= {"expected_value": _shown(check.expected), "threshold": check.threshold}
+    turn = check.turn if plan.inputs.turns else None
+    return CheckResult(name=check.name, id=check.id, label=check.label, verdict=verdict, turn=turn, **details)
+
+
+def _case_result(plan: Plan, **details: Any) -> CaseResult:
+    return CaseResult(
+        test_number=plan.number,
+        id=plan.id,
+        name=plan.name,
+        description=plan.description,
+        tags=plan.tags,
+        inputs=plan.inputs,
+        **details,
+    )
+
+
+def _shown(value: JsonValue) -> JsonValue:
+    text = as_text(value)
+    return value if len(text) <= MAX_SHOWN_CHARACTERS else shorten(text, MAX_SHOWN_CHARACTERS)
