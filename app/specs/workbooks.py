@@ -1,0 +1,88 @@
+"""The table of cases in an .xlsx workbook."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from datetime import datetime, time
+from functools import cached_property
+from typing import Any
+
+from openpyxl import load_workbook
+from openpyxl.utils.escape import unescape
+
+from app.kit.errors import InvalidFile
+from app.kit.limits import MAX_EXPANDED_BYTES
+from app.specs.documents import Document
+from app.specs.table_reading import NO_HEADER, Row, find_header, read_table
+from app.specs.trees import TOO_LARGE, Findings, refusal
+
+_LAST_ROW = 1_048_576
+
+
+def read_workbook(data: bytes, findings: Findings, max_cases: int) -> Document:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            # zipfile never unpacks more of a member than its declared size.
+            if sum(member.file_size for member in archive.infolist()) > MAX_EXPANDED_BYTES:
+                raise refusal(f"once unzipped {TOO_LARGE}")
+        # openpyxl warns of every style and extension that it does not keep.
+        with warnings.catch_warnings(action="ignore"):
+            return _Workbook(data).read(findings, max_cases)
+    except InvalidFile:
+        raise
+    except Exception:  # A damaged workbook raises nearly anything from the zip, XML and openpyxl layers.
+        raise refusal("the file cannot be read as an .xlsx workbook; save it again as .xlsx or as CSV") from None
+
+
+class _Workbook:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    @cached_property
+    def _calculated(self) -> Any:
+        """The same workbook with each formula's saved value, opened only if it has a formula."""
+        return load_workbook(io.BytesIO(self._data), read_only=True, data_only=True, keep_links=False)
+
+    def read(self, findings: Findings, max_cases: int) -> Document:
+        document, title = None, ""
+        for sheet in load_workbook(io.BytesIO(self._data), read_only=True, keep_links=False).worksheets:
+            rows = self._rows(sheet)
+            header = find_header(rows) if sheet.sheet_state == "visible" else None
+            if header and document:
+                raise refusal(f"the sheets '{title}' and '{sheet.title}' both hold cases; keep one to a workbook")
+            if header:
+                document, title = read_table(header, rows, findings, max_cases), sheet.title
+        if document is None:
+            raise refusal(NO_HEADER, 1)
+        return document
+
+    def _rows(self, sheet: Any) -> Iterator[Row]:
+        calculated = None
+        for line, values in _numbered(sheet):
+            if any(isinstance(value, str) and value.startswith("=") for value in values) or not all(
+                value is None or isinstance(value, str | int | float | datetime | time) for value in values
+            ):
+                calculated = calculated or _numbered(self._calculated[sheet.title])
+                number, saved = next((row for row in calculated if row[0] >= line), (0, ()))
+                if number != line or saved.count(None) != values.count(None):
+                    raise refusal("a formula has no saved value; open the workbook and save it, or type the text", line)
+                values = saved
+            if any(cells := [_text(value) for value in values]):
+                yield line, cells
+
+
+def _numbered(sheet: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    # The size that a sheet declares may be wrong, and would cut rows off.
+    sheet.reset_dimensions()
+    for line, values in enumerate(sheet.iter_rows(max_row=_LAST_ROW, values_only=True), 1):
+        if values.count(None) < len(values):
+            yield line, values
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return "" if value is None else unescape(str(value)).replace("\r\n", "\n").strip()
