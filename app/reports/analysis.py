@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from app.engine.results import CaseResult
 from app.kit.models import Model
-from app.reports.causes import Cause, group_by_cause, names_in
+from app.reports.causes import Cause, group_by_cause
 from app.reports.checks import ACTION_CHECKS, METRIC_CHECKS, OUTCOME_CHECKS, TOPIC_CHECKS, as_text
 from app.reports.overrules import apply_overrules
 from app.reports.repeats import PassRate, Repeats, pass_rate, summarise_repeats, tally
@@ -94,7 +94,9 @@ def _routing(cases: list[CaseResult], listed: list[str]) -> list[Routing]:
     spelling = {bare_name(name): name for name in reversed(names)}
     cells: Counter[tuple[str, str]] = Counter()
     for (expected, actual), count in seen.items():
-        cells[spelling[bare_name(expected)], spelling[bare_name(expected if actual is None else actual)]] += count
+        # A check that failed on the very topic it names was one that forbids it.
+        if actual is None or not same_topic(expected, actual):
+            cells[spelling[bare_name(expected)], spelling[bare_name(expected if actual is None else actual)]] += count
     return [Routing(expected=expected, actual=actual, count=n) for (expected, actual), n in sorted(cells.items())]
 
 
@@ -113,7 +115,8 @@ def _expected(results: RunResults, checks: frozenset[str]) -> set[str]:
         for case in results.test_cases
         for check in case.test_results
         if check.name in checks
-        for name in names_in(check.expected_value)
+        for name in (check.expected_value if isinstance(check.expected_value, list) else [check.expected_value])
+        if isinstance(name, str)
     }
 
 

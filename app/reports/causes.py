@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from pydantic import JsonValue
-
 from app.engine.results import CaseResult
 from app.evaluators.verdicts import CheckResult
 from app.kit.models import Model
 from app.kit.text import shorten
-from app.reports.checks import TOPIC_CHECKS, as_text, case_error, check_title, is_error
-from app.specs.definition import CheckName
+from app.reports.checks import ACTION_CHECKS, TOPIC_CHECKS, case_error, check_title, is_error
 
 Outcome = Literal["failed", "errored"]
 
@@ -49,10 +46,6 @@ def group_by_cause(results: list[CaseResult]) -> list[Cause]:
     return sorted(causes, key=lambda cause: -cause.count)
 
 
-def names_in(value: JsonValue) -> list[str]:
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
-
-
 def _causes(case: CaseResult) -> Iterator[tuple[Outcome, str | None, str]]:
     error = case_error(case)
     if error:
@@ -65,12 +58,9 @@ def _causes(case: CaseResult) -> Iterator[tuple[Outcome, str | None, str]]:
 
 
 def _failure(check: CheckResult) -> str:
-    """Words shared by the cases that failed in one way. A judge's reasons differ every time, so they are left out."""
-    expected, actual = shorten(as_text(check.expected_value), 80), shorten(as_text(check.actual_value), 80)
-    if check.name in TOPIC_CHECKS:
-        return f"Routed to {actual or 'no topic'} instead of {expected}"
-    if check.name == CheckName.FORBIDDEN_ACTIONS:
-        return f"Used one of the forbidden actions {expected}"
-    if check.name in (CheckName.ACTIONS, "evaluator.planner_actions_assertion"):
-        return f"Expected the actions {expected}, used {actual if check.actual_value else 'none'}"
+    """Words that the cases which failed in one way share. Other checks' reasons quote the reply, so none are alike."""
+    if check.reason and check.name in TOPIC_CHECKS:
+        return shorten(check.reason)
+    if check.reason and check.name in ACTION_CHECKS:
+        return shorten(f"{check_title(check)} failed. {check.reason.partition('; the agent used')[0]}")
     return f"{check_title(check)} failed"

@@ -9,7 +9,7 @@ from app.reports.comparison_wording import run_warnings, suite_warnings, verdict
 from app.reports.matching import RunCase, match_cases
 from app.reports.overrules import apply_overrules
 from app.reports.run import RunResults
-from app.reports.statistics import ALPHA, Pair, case_p_values, suite_p_value
+from app.reports.statistics import ALPHA, Pair, assess, suite_p_value
 
 
 def compare(current: RunResults, baseline: RunResults) -> Comparison:
@@ -18,9 +18,10 @@ def compare(current: RunResults, baseline: RunResults) -> Comparison:
     paired = [(before, now, _pair(before, now)) for before, now in matches if before and now]
     compared = [(before, now, pair) for before, now, pair in paired if pair]
     pairs = [pair for _, _, pair in compared]
+    assessment = assess(pairs)
 
     newly_failing, fixed, still_failing = [], [], []
-    for (before, now, pair), case_p_value in zip(compared, case_p_values(pairs), strict=True):
+    for (before, now, pair), case_p_value in zip(compared, assessment.case_p_values, strict=True):
         if pair.share_now < pair.share_before:
             newly_failing.append(_change(before, now, case_p_value))
         elif pair.share_now < 1:
@@ -29,17 +30,17 @@ def compare(current: RunResults, baseline: RunResults) -> Comparison:
             fixed.append(_change(before, now))
     newly_failing.sort(key=lambda change: not change.regression)
 
-    p_value, improvement_p_value = suite_p_value(pairs), suite_p_value([pair.reversed() for pair in pairs])
-    regression = p_value <= ALPHA or any(change.regression for change in newly_failing)
+    improvement_p_value = suite_p_value([pair.reversed() for pair in pairs])
+    worst_p_value = suite_p_value([pair._replace(passes_now=0) for pair in pairs])
     comparison = Comparison(
         baseline=_about(baseline),
         current=_about(current),
         verdict="",
-        regression=regression,
+        regression=assessment.regression,
         improvement=improvement_p_value <= ALPHA,
-        too_few_cases=not regression and suite_p_value([pair._replace(passes_now=0) for pair in pairs]) > ALPHA,
+        too_few_cases=not assessment.regression and worst_p_value > ALPHA,
         compared_cases=len(pairs),
-        p_value=p_value,
+        p_value=assessment.p_value,
         improvement_p_value=improvement_p_value,
         pass_rate=_delta((pair.share_before, pair.share_now) for pair in pairs),
         latency_ms=_delta((_latency(before), _latency(now)) for before, now, _ in compared),
@@ -67,8 +68,7 @@ def _pair(before: RunCase, now: RunCase) -> Pair | None:
 
 def _edits(before: RunCase, now: RunCase) -> list[Edit]:
     edits: list[Edit] = ["inputs"] if before.inputs != now.inputs else []
-    # A case that never got as far as its checks does not show what they were.
-    if before.made and now.made and before.checks != now.checks:
+    if now.expects_more_than(before) or before.expects_more_than(now):
         edits.append("expectations")
     return edits
 

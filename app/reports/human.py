@@ -107,7 +107,7 @@ class _CaseWriter:
 
     def _check(self, check: CheckResult, error: str | None) -> Row:
         notes = self._notes(check, error)
-        if check.judge and (self._verbose or self._by_step or check.informational):
+        if check.informational or (check.judge and (self._verbose or self._by_step)):
             notes.append(Cell(self._text(f"Score {_value(check)}. {_explanation(check)}"), "dim"))
         values = Cell(self._text(check.expected_value)), Cell(self._text(check.actual_value))
         return Row((self._name(check), _result(check), *values), notes)

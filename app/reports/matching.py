@@ -9,8 +9,17 @@ from app.engine.results import CaseInputs, CaseResult
 from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
 from app.reports.repeats import by_position
 from app.reports.run import RunResults
+from app.specs.definition import CheckName
 
+_DECIDED = ("passed", "failed")
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
+
+
+class _Expectation(NamedTuple):
+    name: str
+    turn: int | None
+    threshold: float | None
+    expected: str
 
 
 class RunCase(NamedTuple):
@@ -18,9 +27,11 @@ class RunCase(NamedTuple):
 
     repeats: list[CaseResult]
     inputs: Hashable
-    # What it asks of the agent; and those of them that the run was able to look at.
-    checks: frozenset[Hashable]
+    # Of the checks that passed or failed: what they expected, and what identifies them in another run.
+    expectations: frozenset[_Expectation]
     made: frozenset[Hashable]
+    # The name and turn of the others, whose results do not show what they would have expected.
+    undecided: frozenset[tuple[str, int | None]]
 
     @property
     def id(self) -> str | None:
@@ -31,11 +42,15 @@ class RunCase(NamedTuple):
         if other is None or not other.made or self.made <= other.made:
             return [result.verdict for result in self.repeats]
         return [
-            case_verdict(check for check in result.test_results if _demand(check) in other.made)
-            if result.verdict and not result.error_message
-            else result.verdict and "errored"
+            case_verdict(check for check in result.test_results if _identity(check, _expectation(check)) in other.made)
+            if result.verdict in _DECIDED
+            else result.verdict
             for result in self.repeats
         ]
+
+    def expects_more_than(self, other: "RunCase") -> bool:
+        extra = self.expectations - other.expectations
+        return bool(other.made) and any((each.name, each.turn) not in other.undecided for each in extra)
 
 
 class Match(NamedTuple):
@@ -47,8 +62,8 @@ class Match(NamedTuple):
 
 # From the surest to the loosest. Inputs come before ids, which some files derive from a case's place.
 _KEYS: tuple[Callable[[RunCase], Hashable], ...] = (
-    lambda case: (case.id, case.inputs, case.checks),
-    lambda case: (case.inputs, case.checks),
+    lambda case: (case.id, case.inputs, case.expectations),
+    lambda case: (case.inputs, case.expectations),
     lambda case: case.id and (case.id, case.inputs),
     lambda case: case.inputs,
     lambda case: case.id,
@@ -72,14 +87,21 @@ def match_cases(current: RunResults, baseline: RunResults) -> list[Match]:
 
 
 def _cases(results: RunResults) -> list[RunCase]:
-    cases = []
-    for repeats in by_position(results.test_cases):
-        fullest = next((result for result in repeats if result.verdict in ("passed", "failed")), repeats[0])
-        asked = [check for check in fullest.test_results if check.skip_reason != "notSpecified"]
-        demands = [_demand(check) for check in asked]
-        made = (demand for demand, check in zip(demands, asked, strict=True) if check.verdict != "skipped")
-        cases.append(RunCase(repeats, _inputs_key(fullest.inputs), frozenset(demands), frozenset(made)))
-    return cases
+    return [_case(repeats) for repeats in by_position(results.test_cases)]
+
+
+def _case(repeats: list[CaseResult]) -> RunCase:
+    expectations, made, undecided = set(), set(), set()
+    for result in repeats:
+        for check in result.test_results:
+            if check.verdict in _DECIDED:
+                expectation = _expectation(check)
+                expectations.add(expectation)
+                made.add(_identity(check, expectation))
+            elif check.skip_reason != "notSpecified":
+                undecided.add((check.name, check.turn))
+    inputs = _inputs_key(repeats[0].inputs)
+    return RunCase(repeats, inputs, frozenset(expectations), frozenset(made), frozenset(undecided))
 
 
 def _inputs_key(inputs: CaseInputs) -> Hashable:
@@ -87,6 +109,14 @@ def _inputs_key(inputs: CaseInputs) -> Hashable:
     return inputs.utterance, _sorted_json(rest) if rest else ""
 
 
-def _demand(check: CheckResult) -> Hashable:
+def _expectation(check: CheckResult) -> _Expectation:
     expected = check.expected_value
-    return check.name, check.turn, check.threshold, expected if isinstance(expected, str) else _sorted_json(expected)
+    text = expected if isinstance(expected, str) else _sorted_json(expected)
+    return _Expectation(check.name, check.turn, check.threshold, text)
+
+
+def _identity(check: CheckResult, expectation: _Expectation) -> Hashable:
+    """These checks can take their expected value from the agent's own output, where a new one is no edit."""
+    if check.name in (CheckName.STRING, CheckName.NUMERIC) or check.name.startswith("evaluator."):
+        return check.name, check.id, check.threshold
+    return expectation

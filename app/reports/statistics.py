@@ -38,6 +38,15 @@ class Pair(NamedTuple):
         return Pair(self.passes_now, self.trials_now, self.passes_before, self.trials_before)
 
 
+class Assessment(NamedTuple):
+    p_value: float
+    case_p_values: list[float]
+
+    @property
+    def regression(self) -> bool:
+        return min([self.p_value, *self.case_p_values]) <= ALPHA
+
+
 class _Distribution(NamedTuple):
     """The chances of `lowest`, `lowest + 1` and so on."""
 
@@ -51,6 +60,11 @@ def wilson_interval(rate: float, cases: int) -> tuple[float, float]:
     centre = (rate + spread / 2) / (1 + spread)
     margin = sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
     return (0.0 if rate == 0 else centre - margin, 1.0 if rate == 1 else centre + margin)
+
+
+def assess(pairs: Sequence[Pair]) -> Assessment:
+    """Whether the agent got worse: over the suite, or in any one case."""
+    return Assessment(suite_p_value(pairs), case_p_values(pairs))
 
 
 def suite_p_value(pairs: Sequence[Pair]) -> float:

@@ -10,6 +10,15 @@ from app.reports.run import Overrule, RunResults, run_verdict
 
 START = datetime(2026, 3, 1, 10, tzinfo=UTC)
 
+HOSTILE = [
+    "x # TODO later",
+    "\nok 1\nBail out!\n  ...\n",
+    "\x00\x08\x1b[2J\x1b]0;title\x07\x7f\x85\x9b31m",
+    "\ud83d \ufffe\uffff\ufeff\u2028\u202e",
+    "]]></failure><!-- &amp; \"'",
+    "[bold red]x[/] `` ` | \\| \\\\| <img src=x> ![a](b) @team \\",
+]
+
 _LETTERS = {"P": "passed", "F": "failed", "E": "errored", "S": "skipped"}
 
 
