@@ -1,6 +1,5 @@
 """Sending an agent's headers and OAuth token with its requests."""
 
-import asyncio
 import math
 import re
 from base64 import b64encode
@@ -12,6 +11,7 @@ from urllib.parse import quote_plus, urlencode
 from yarl import URL
 
 from app.connectors.base import AgentError
+from app.connectors.sharing import Shared
 from app.connectors.wire import Wire
 from app.kit.responses import Response
 from app.specs.connections import OAuth
@@ -27,25 +27,14 @@ class Tokens:
     def __init__(self, wire: Wire, oauth: OAuth) -> None:
         self._wire = wire
         self._oauth = oauth
-        self._lock = asyncio.Lock()
-        self._token: str | None = None
+        self._token = Shared(self._fetch)
         self._renew_at = math.inf
-        self._failure: tuple[float, str] = (-math.inf, "")
 
     async def current(self, rejected: str | None = None) -> str:
-        asked_at = monotonic()
-        async with self._lock:
-            if self._token is None or self._token == rejected or monotonic() >= self._renew_at:
-                failed_at, cause = self._failure
-                # Those who queued behind a failed request share its fate, or each would wait out a timeout in turn.
-                if failed_at > asked_at:
-                    raise AgentError(cause)
-                try:
-                    self._token = await self._fetch()
-                except AgentError as error:
-                    self._failure = (monotonic(), f"no OAuth token: {error}")
-                    raise AgentError(self._failure[1]) from None
-            return self._token
+        try:
+            return await self._token.get(is_stale=lambda token: token == rejected or monotonic() >= self._renew_at)
+        except AgentError as error:
+            raise AgentError(f"no OAuth token: {error}") from None
 
     async def _fetch(self) -> str:
         oauth = self._oauth
@@ -58,7 +47,7 @@ class Tokens:
         else:
             form |= {"client_id": oauth.client_id, "client_secret": oauth.client_secret}
         body = urlencode({name: value for name, value in form.items() if value}).encode()
-        response = await self._wire.request("POST", oauth.token_url, headers=headers, body=body, private=True)
+        response = await self._wire.request("POST", oauth.token_url, headers=headers, body=body)
         self._wire.require_ok(response, "the token URL")
         try:
             grant = response.json()

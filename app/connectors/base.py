@@ -38,6 +38,11 @@ class Reply(Model):
     model: str | None = None
     prompt: str | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        """An agent may route or act without a word, but a reply with nothing at all in it shows nothing."""
+        return not (self.response.strip() or self.topic or self.actions)
+
 
 @dataclass(frozen=True)
 class SessionStart:
@@ -47,6 +52,8 @@ class SessionStart:
     history: list[Message] = field(default_factory=list)
     tool_results: dict[str, JsonValue] = field(default_factory=dict)
     traceparent: str | None = None
+    # Shown the body of each answer to a message, with credentials removed.
+    listener: Callable[[str], None] | None = None
 
     @property
     def headers(self) -> dict[str, str]:

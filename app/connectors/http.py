@@ -8,14 +8,12 @@ from pydantic import JsonValue
 
 from app.connectors.authorizing import Authorized
 from app.connectors.base import AgentError, Observable, Reply, SessionStart
-from app.connectors.mapping import ActionReader, find, read_texts, read_topic, wrong_type
+from app.connectors.mapping import CHAT_ROLES, ActionReader, find, read_texts, read_topic, wrong_type
 from app.connectors.streams import has_ended, is_stream, read_stream
 from app.connectors.wire import Wire
 from app.kit.responses import Response
 from app.specs.connections import SESSION_IN_URL, HttpConfig
 from app.specs.templates import VARIABLE_PREFIX, fill, placeholders
-
-_CHAT_ROLES = {"user": "user", "agent": "assistant"}
 
 
 class HttpConnector:
@@ -58,6 +56,7 @@ class HttpSession:
             headers=self._start.headers,
             json=self._body(utterance),
             is_message=True,
+            listener=self._start.listener,
             until=has_ended,
         )
         reply = self._read(response)
@@ -77,7 +76,7 @@ class HttpSession:
         if self._config.request is None:
             return values
         said = [*self._history, ("user", utterance)]
-        values["messages"] = [{"role": _CHAT_ROLES[role], "content": message} for role, message in said]
+        values["messages"] = [{"role": CHAT_ROLES[role], "content": message} for role, message in said]
         values |= {VARIABLE_PREFIX + name: value for name, value in self._start.variables.items()}
         return fill(self._config.request, values)
 
@@ -86,17 +85,18 @@ class HttpSession:
         streamed = response.ok and is_stream(response)
         documents = read_stream(response, paths, wire) if streamed else [wire.document(response)]
         self._keep_issued_id(documents)
+        with_text = with_actions = documents
         if paths.stream == "replace":
-            documents = [document for document in documents if find(document, paths.text, "response")][-1:]
-        texts = [text for document in documents for text in read_texts(document, paths.text)]
+            with_text = [document for document in documents if find(document, paths.text, "response")][-1:]
+            with_actions = [document for document in documents if find(document, paths.actions, "actions")][-1:]
+        texts = [text for document in with_text for text in read_texts(document, paths.text)]
         reply = Reply(
             response=("" if streamed else "\n").join(texts),
             topic=None if "topic" in hidden else read_topic(documents, paths.topic),
-            actions=[] if "actions" in hidden else self._actions.read(documents),
+            actions=[] if "actions" in hidden else self._actions.read(with_actions),
             latency_ms=response.elapsed_ms,
         )
-        # An agent may act or route without a word, but a reply with nothing at all in it shows nothing.
-        if not texts or not (reply.response.strip() or reply.topic or reply.actions):
+        if not texts or reply.is_empty:
             raise wire.error(f"the agent's reply has no text at {paths.text or '`response`'}", response.text)
         return wire.scrubber.reply(reply)
 

@@ -5,20 +5,20 @@ from typing import Any
 from pydantic import JsonValue
 
 from app.connectors.base import Action, AgentError
+from app.kit.jsonpaths import BadPath, find_all
 from app.kit.responses import BadJson, parse_json
 from app.specs.connections import ActionPaths
 
-_JSON_TYPES = {dict: "an object", list: "a list", bool: "a boolean", int: "a number", float: "a number"}
+CHAT_ROLES = {"user": "user", "agent": "assistant"}
+_JSON_TYPES = {dict: "an object", list: "a list", bool: "a boolean", str: "text", type(None): "null"}
 
 
 def find(document: Any, path: str | None, *default_keys: str) -> list[Any]:
     """The values other than null at a JSONPath or, with no path, under the first of the keys that has one."""
     if path is not None:
-        from app.kit.jsonpaths import find_all
-
         try:
             return [value for value in find_all(path, document) if value is not None]
-        except ValueError as error:
+        except BadPath as error:
             raise AgentError(f"{path} could not be read from the agent's reply: {error}") from None
     if isinstance(document, dict):
         for key in default_keys:
@@ -28,14 +28,14 @@ def find(document: Any, path: str | None, *default_keys: str) -> list[Any]:
 
 
 def wrong_type(what: str, value: Any, wanted: str) -> AgentError:
-    return AgentError(f"{what} in the agent's reply is {_JSON_TYPES.get(type(value), 'text')}, not {wanted}")
+    return AgentError(f"{what} in the agent's reply is {_JSON_TYPES.get(type(value), 'a number')}, not {wanted}")
 
 
 def read_texts(document: Any, path: str | None) -> list[str]:
     texts = []
     for value in find(document, path, "response"):
         # Chat models' content may be a list of typed blocks, of which only some are text.
-        if isinstance(value, list) and all(isinstance(block, dict) and "type" in block for block in value):
+        if path and isinstance(value, list) and all(isinstance(block, dict) and "type" in block for block in value):
             value = "".join(block["text"] for block in value if isinstance(block.get("text"), str))
         if not isinstance(value, str):
             raise wrong_type(path or "`response`", value, "text")
@@ -80,12 +80,12 @@ class ActionReader:
             for message in _flattened(find(document, paths.tool_messages))
             if isinstance(message, dict) and "tool_call_id" in message
         }
-        return [
-            self._action(entry, outputs)
-            for document in documents
-            for entry in _flattened(find(document, paths.actions, "actions"))
-            if self._is_new(entry)
-        ]
+        found = [value for document in documents for value in find(document, paths.actions, "actions")]
+        for value in found:
+            # Text such as "['A', 'B']" would pass for one action, and a forbidden one would go unseen.
+            if not isinstance(value, list) and (paths.actions is None or str(value).startswith("[")):
+                raise wrong_type(paths.actions or "`actions`", value, "a list")
+        return [self._action(entry, outputs) for entry in _flattened(found) if self._is_new(entry)]
 
     def _is_new(self, entry: Any) -> bool:
         for action_id in map(str, find(entry, self._paths.action_id)):

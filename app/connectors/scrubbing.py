@@ -1,6 +1,7 @@
 """Removing credentials that an agent echoes."""
 
 import json
+import re
 from base64 import b64encode
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
@@ -10,16 +11,18 @@ from app.kit.text import shorten, storable
 from app.specs.agents import AgentConfig
 from app.specs.credentials import REDACTED, split_credentials
 
-# Replies are graded, so a value as short as `v2` or `test` must not be cut out of ordinary words there.
-_SHORTEST_IN_A_REPLY = 8
-_SHORTEST_IN_AN_ERROR = 4
-_PLAIN_HEADERS = ("header accept ", "header accept-language ", "header content-type ")
+_SHORTEST_SECRET = 4
+# Replies are graded, so a short word or number, such as `test` or `2024`, must not be cut out of them.
+_ORDINARY = re.compile(r"[A-Za-z]{1,7}|\d{1,7}")
+_NEVER_SECRET = ("header accept ", "header accept-language ", "header content-type ", "query parameter api-version ")
 
 
 class Scrubber:
     def __init__(self, config: AgentConfig) -> None:
         self._secrets: list[str] = []
         for label, value in split_credentials(config)[1].items():
+            if label.startswith(_NEVER_SECRET):
+                continue
             if "URL user" in label:
                 self.add_login(unquote(value))
             elif "query parameter" in label:
@@ -27,15 +30,15 @@ class Scrubber:
             elif label.startswith("header cookie "):
                 self.add(value, *(cookie.partition("=")[2] for cookie in value.split(";")))
             elif "authorization " in label:
-                self.add(value.split(maxsplit=1)[-1])
-            elif not label.startswith(_PLAIN_HEADERS):
+                self.add(value, value.split(maxsplit=1)[-1])
+            else:
                 self.add(value, value.removeprefix("Bearer "))
 
     def add(self, *secrets: str) -> None:
         forms = {
             form
             for secret in secrets
-            if len(secret) >= _SHORTEST_IN_AN_ERROR
+            if len(secret) >= _SHORTEST_SECRET
             for escaped in [json.dumps(secret)[1:-1]]
             for form in (secret, quote(secret, safe=""), quote_plus(secret), escaped, escaped.replace("/", "\\/"))
         }
@@ -47,15 +50,15 @@ class Scrubber:
         user, _, password = login.partition(":")
         self.add(password or user, b64encode(f"{user}:{password}".encode()).decode())
 
-    def text(self, text: str, shortest: int = _SHORTEST_IN_A_REPLY) -> str:
+    def text(self, text: str, *, graded: bool = True) -> str:
         for secret in self._secrets:
-            if len(secret) >= shortest:
+            if secret in text and not (graded and _ORDINARY.fullmatch(secret)):
                 text = text.replace(secret, REDACTED)
         return text
 
     def excerpt(self, text: str) -> str:
         """One short line of an agent's text for an error. Scrubbed before it is cut, or half a secret would stay."""
-        return shorten(" ".join(storable(self.text(text, _SHORTEST_IN_AN_ERROR))[:2000].split()), 300)
+        return shorten(" ".join(storable(self.text(text, graded=False))[:2000].split()), 300)
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -27,22 +27,21 @@ def read_stream(response: Response, paths: ResponsePaths, wire: Wire) -> list[An
     for name, data in _events(response.text):
         if data == _DONE:
             break
-        document = None
-        if data.lstrip().startswith(("{", "[{")):
-            try:
-                document = parse_json(data)
-            except BadJson as problem:
-                # In a stream of plain text, a brace is just another piece.
-                if paths.text or data.lstrip().startswith(('{"', '[{"')):
-                    raise wire.error(f"an event in the agent's reply is {problem}", data) from None
+        try:
+            document = parse_json(data)
+        except BadJson as problem:
+            if data.lstrip().startswith(('{"', '[{"')):
+                raise wire.error(f"an event in the agent's reply is {problem}", data) from None
+            document = None
         # The status line went out before the failure, so this is the only sign that the text is not whole.
         if name == "error" or (isinstance(document, dict) and document.get("error")):
             raise wire.error("the agent's stream reported an error", data)
         if paths.events is not None and name not in paths.events:
             continue
-        if document:
+        if paths.text or isinstance(document, dict):
             documents.append(document)
-        elif not paths.text and (paths.events or name == "message"):
+        elif paths.events or name == "message":
+            # With no path for the text, what is not a JSON object is a piece of the text itself.
             documents.append({"response": data})
     return documents
 

@@ -1,11 +1,12 @@
 """Requests to one agent: its rate cap, its timeout, the resend rules, and errors that hold no credential."""
 
-import asyncio
 import random
+from asyncio import sleep
 from collections.abc import Callable, Mapping
 from http.client import responses as status_names
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from yarl import URL
 
 from app.connectors.base import AgentError, Pace
@@ -13,6 +14,8 @@ from app.connectors.scrubbing import Scrubber
 from app.kit.outbound import Outbound, OutboundError, Unreachable
 from app.kit.responses import BadJson, Response
 from app.specs.agents import AgentConfig
+
+M = TypeVar("M", bound=BaseModel)
 
 # The pauses before each resend. Few for an agent that is down, since every case of a run pays them.
 UNREACHABLE_PAUSES = (0.1, 0.4)
@@ -26,9 +29,7 @@ class Wire:
         self.outbound = outbound
         self.timeout = config.timeout_seconds
         self.scrubber = Scrubber(config)
-        self._pace = pace
-        # Shown each response that is not `private`, for `proctor agents check`.
-        self.listener: Callable[[Response], None] | None = None
+        self.pace = pace
 
     async def request(
         self,
@@ -39,15 +40,15 @@ class Wire:
         json: Any = None,
         body: bytes | None = None,
         is_message: bool = False,
-        private: bool = False,
+        listener: Callable[[str], None] | None = None,
         until: Callable[[bytearray], bool] | None = None,
     ) -> Response:
         """Agents have side effects, so only what was surely not processed is sent again."""
         unreachable_pauses = iter(UNREACHABLE_PAUSES)
         turned_away, waited = 0, 0.0
         while True:
-            if is_message and self._pace:
-                await self._pace()
+            if is_message and self.pace:
+                await self.pace()
             try:
                 response = await self.outbound.request(
                     method, url, timeout=self.timeout, headers=headers, json=json, body=body, until=until
@@ -59,13 +60,13 @@ class Wire:
             else:
                 pause = _pause_after(response, turned_away) if response.unprocessed else None
                 if pause is None or waited + pause > self.timeout:
-                    if self.listener and not private:
-                        self.listener(response)
+                    if listener:
+                        listener(self.scrubber.text(response.text))
                     return response
                 turned_away += 1
             waited += pause
             # Spread out, so that cases turned away together do not come back together.
-            await asyncio.sleep(pause * random.uniform(1, 1.25))
+            await sleep(pause * random.uniform(1, 1.25))
 
     def require_ok(self, response: Response, sender: str = "the agent") -> None:
         if response.ok:
@@ -84,6 +85,15 @@ class Wire:
             return response.json()
         except BadJson as problem:
             raise self.error(f"{sender}'s reply is {problem if response.body else 'empty'}", response.text) from None
+
+    def parse(self, model: type[M], document: Any, what: str) -> M:
+        try:
+            return model.model_validate(document)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])) or "its top level"
+            problem = "is missing" if first["type"] == "missing" else "has the wrong type"
+            raise self.error(f"{what} does not follow the protocol", f"{place} {problem}") from None
 
     def error(self, cause: str, agents_text: str) -> AgentError:
         excerpt = self.scrubber.excerpt(agents_text)

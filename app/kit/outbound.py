@@ -45,6 +45,8 @@ class TimedOut(OutboundError):
 class _Call:
     host: str
     refusal: str | None = None
+    # With one allowed address among a host's, a failure is the network's and not the policy's.
+    allowed: bool = False
 
 
 # aiohttp tells its socket factory the address but not the host, and merges the errors of a host's addresses.
@@ -98,7 +100,7 @@ class Outbound:
             ):
                 content = await _read(response, until)
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            if call.refusal and isinstance(error, aiohttp.ClientConnectorError):
+            if call.refusal and not call.allowed:
                 raise Refused(call.refusal) from None
             raise _explained(error, target.host_port_subcomponent, timeout) from None
         return Response(response.status, response.headers, content, (perf_counter() - started) * 1000)
@@ -110,8 +112,7 @@ class Outbound:
         if refusal := self._policy.refusal(call.host, str(address[0])):
             call.refusal = refusal
             raise OSError(errno.EACCES, refusal)
-        # Another of the host's addresses is allowed, so a failure from here on is not the policy's.
-        call.refusal = None
+        call.allowed = True
         return socket.socket(family, kind, protocol)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import AliasChoices, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from app.kit.errors import Invalid
 from app.specs.connections import ConnectorConfig, HttpConfig, Names, Section, checked_url, lowered
@@ -36,24 +36,17 @@ class AgentConfig(Section):
     timeout_seconds: float = Field(60, gt=0, le=3600)
     requests_per_minute: float | None = Field(None, gt=0)
     active: bool = True
-    version: str | None = None
+    version: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     description: str | None = None
     variables: dict[str, VariableType] = {}
-    topics: list[Topic] = []
+    topics: list[Topic] = Field(default=[], validation_alias=AliasChoices("topics", "subagents"))
 
     @model_validator(mode="before")
     @classmethod
-    def _other_spellings(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        data = dict(data)
-        if "subagents" in data:
-            if data.get("topics"):
-                raise ValueError("topics and subagents mean the same; keep one")
-            data["topics"] = data.pop("subagents")
-        connector = data.get("connector")
-        if "reports" in data and isinstance(connector, dict) and "reports" not in connector:
-            data["connector"] = {**connector, "reports": data.pop("reports")}
+    def _reports_beside_the_connector(cls, data: Any) -> Any:
+        match data:
+            case {"reports": reports, "connector": dict(connector), **rest} if "reports" not in connector:
+                return {**rest, "connector": {**connector, "reports": reports}}
         return data
 
     @field_validator("topics", mode="before")

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from app.kit.jsonpaths import path_problem
 from app.kit.models import Input
 from app.specs.templates import placeholders
 
@@ -44,8 +45,6 @@ def _checked_secret(value: str) -> str:
 
 
 def _checked_path(path: str) -> str:
-    from app.kit.jsonpaths import path_problem
-
     if problem := path_problem(path):
         raise ValueError(problem)
     return path
@@ -59,9 +58,9 @@ Reported = Annotated[Literal["topic", "actions"], BeforeValidator(lowered)]
 
 
 class Section(Input):
-    """A part of an agent file. People leave numbers unquoted and keys empty, and errors must not quote credentials."""
+    """A part of an agent file. People leave keys empty, and errors must not quote credentials."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True, allow_inf_nan=False)
+    model_config = ConfigDict(hide_input_in_errors=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -105,7 +104,6 @@ class ResponsePaths(ActionPaths):
 class Endpoint(Section):
     url: Url
     headers: dict[str, Secret] = Field({}, repr=False)
-    oauth: OAuth | None = None
 
     @field_validator("headers")
     @classmethod
@@ -124,7 +122,7 @@ class Endpoint(Section):
         ways = {
             "a user name in the URL": "@" in urlsplit(self.url).netloc,
             "an Authorization header": any(name.lower() == "authorization" for name in self.headers),
-            "oauth": self.oauth,
+            "oauth": getattr(self, "oauth", None),
             "apiKey": getattr(self, "api_key", None),
         }
         given = [way for way, used in ways.items() if used]
@@ -135,6 +133,7 @@ class Endpoint(Section):
 
 class HttpConfig(Endpoint):
     kind: Literal["http"] = "http"
+    oauth: OAuth | None = None
     request: dict[str, JsonValue] | list[JsonValue] | None = None
     response: ResponsePaths = Field(default_factory=ResponsePaths)
     reports: Annotated[list[Reported], BeforeValidator(listed)] | None = None
@@ -151,23 +150,38 @@ class Tool(Section):
     name: str = Field(min_length=1)
     description: str | None = None
     parameters: dict[str, JsonValue] = {"type": "object", "properties": {}}
+    strict: bool | None = None
     # What the model is told when it calls the tool, unless the case says otherwise.
-    result: JsonValue = None
+    result: JsonValue = {"status": "ok"}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_openai_writes_it(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("function"), dict):
+            return {key: value for key, value in data.items() if key not in ("type", "function")} | data["function"]
+        return data
 
 
-class OpenAiConfig(Section):
+class OpenAiConfig(Endpoint):
     kind: Literal["openai"]
-    url: Url
     model: str = Field(min_length=1)
     api_key: Secret | None = Field(None, repr=False)
     system_prompt: str | None = None
     tools: list[Tool] = []
-    temperature: float | None = Field(None, ge=0, le=2)
-    max_tokens: int | None = Field(None, ge=1)
+    # Joins each request as it is: servers and models differ too much in their sampling settings to name them here.
+    parameters: dict[str, JsonValue] = {}
+
+    @field_validator("parameters")
+    @classmethod
+    def _not_our_own(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(parameters.keys() & {"model", "messages", "tools", "stream"}):
+            raise ValueError(f"Proctor sets {' and '.join(taken)} itself")
+        return parameters
 
 
 class A2aConfig(Endpoint):
     kind: Literal["a2a"]
+    oauth: OAuth | None = None
     response: ActionPaths = Field(default_factory=ActionPaths)
 
 
@@ -179,10 +193,17 @@ class AgentforceConfig(Section):
     client_id: str
     client_secret: Secret = Field(repr=False)
     bypass_user: bool = True
+    # Those that the Agent API knows as `$Context.NAME`. All others are sent under their bare names.
+    built_in_variables: Names = ["EndUserLanguage", "EndUserId", "RoutableId", "ContactId"]
 
 
 def _with_kind(section: Any) -> Any:
-    return {**section, "kind": lowered(section.get("kind") or "http")} if isinstance(section, dict) else section
+    if not isinstance(section, dict):
+        return section
+    kind = lowered(section.get("kind") or "http")
+    if kind not in ("http", "openai", "a2a", "agentforce"):
+        raise ValueError("kind must be http, openai, a2a or agentforce")
+    return {**section, "kind": kind}
 
 
 ConnectorConfig = Annotated[

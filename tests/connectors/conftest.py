@@ -1,0 +1,36 @@
+from contextlib import AsyncExitStack
+
+import pytest
+
+from app.connectors import wire
+from app.connectors.registry import connect
+from app.kit.outbound import Outbound
+from app.kit.settings import Settings
+from app.specs.agents import AgentConfig
+from tests.support.scripted_server import ScriptedServer
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    for name in ("UNREACHABLE_PAUSES", "BUSY_PAUSES"):
+        monkeypatch.setattr(wire, name, [0.001] * len(getattr(wire, name)))
+
+
+@pytest.fixture
+async def serve():
+    async with AsyncExitStack() as servers:
+        yield lambda *answers: servers.enter_async_context(ScriptedServer(*answers))
+
+
+@pytest.fixture
+async def connector():
+    """Makes a connector from the keys of an agent file's `connector` section; `agent` holds the file's other keys."""
+    outbound = Outbound(private_allowed=True)
+
+    def make(url, *, agent=None, pace=None, **section):
+        config = AgentConfig.model_validate({"connector": {"url": url, **section}, **(agent or {})})
+        # The Agent API is on the test's own server, never at its real address.
+        return connect(config, outbound, Settings(agentforce_api_url=f"{url}/agent-api"), pace)
+
+    yield make
+    await outbound.close()
