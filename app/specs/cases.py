@@ -1,5 +1,7 @@
 """One entry of `testCases` as the cases that it stands for."""
 
+from functools import partial
+
 from pydantic import ValidationError
 
 from app.kit.text import shorten
@@ -39,8 +41,7 @@ class CaseReader:
         if spec.inputs and (spec.utterance or spec.prompt_inputs):
             self.error("give 'inputs', or an utterance or promptInputs beside it, not both", "inputs")
         checks = [*expectations, *(check for turn in turns for check in turn.expectations)]
-        # A simulated user's goal is itself judged.
-        if len(self._findings.errors) == errors_before and not spec.simulated_user and not any(map(_decides, checks)):
+        if len(self._findings.errors) == errors_before and not any(map(_decides, checks)):
             self.warn("checks nothing, so it cannot pass; add an expected topic, actions or outcome")
 
         cases = []
@@ -67,7 +68,7 @@ class CaseReader:
             )
         return cases
 
-    def line(self, *path: str | int) -> int | None:
+    def line(self, *path: str | int) -> int:
         return self._document.line(("testCases", self._index, *path))
 
     def error(self, message: str, *path: str | int) -> None:
@@ -75,6 +76,9 @@ class CaseReader:
 
     def warn(self, message: str, *path: str | int) -> None:
         self._findings.warn(self._named(message), self.line(*path))
+
+    def _warn_at(self, path: Path, message: str) -> None:
+        self.warn(message, *path)
 
     def _named(self, message: str) -> str:
         return f"test case {self._index + 1}: {message}"
@@ -112,11 +116,17 @@ class CaseReader:
             for index, entry in enumerate(getattr(spec, field)):
                 path = (*at, key, index)
                 try:
-                    check = read_check(entry, lambda message, path=path: self.warn(message, *path))  # type: ignore[misc]
+                    check = read_check(entry, partial(self._warn_at, path))
                 except ValueError as error:
                     self.error(str(error), *path, "name")
                     continue
-                if outcome and check.name is CheckName.OUTCOME and check.expected is None:
+                # An entry with only a threshold sets that of expectedOutcome, and is not a second check.
+                if (
+                    outcome
+                    and check.name is CheckName.OUTCOME
+                    and check.expected is None
+                    and check.threshold is not None
+                ):
                     outcome.threshold, outcome.label, outcome = check.threshold, check.label, None
                 else:
                     found.append(check)

@@ -9,6 +9,7 @@ from app.kit.text import shorten
 from app.specs.action_lists import read_action_list
 from app.specs.comparisons import comparison_problem
 from app.specs.definition import ActionMatch, CheckName, Expectation
+from app.specs.references import BRACED, has_reference, is_path
 from app.specs.spec import CheckSpec, ParameterSpec
 from app.specs.trees import suggest
 
@@ -39,7 +40,6 @@ _THRESHOLD_RANGES = {
     CheckName.SIMILARITY: (1, "a cosine from 0 to 1"),
     CheckName.LATENCY: (math.inf, "a number of milliseconds"),
 }
-_REFERENCE = re.compile(r"\s*(?:\$(?:\.[A-Za-z_.*]|\[)|\{[A-Za-z_][\w-]*\.[^{}]+\}\s*\Z)")
 _REPLY = ("$.generatedData.outcome", "$.generatedData.generatedResponse", "{sm.response}")
 
 Warn = Callable[[str], None]
@@ -155,11 +155,12 @@ def _comparison(name: CheckName, label: str | None, given: dict[str, ParameterSp
         raise ValueError(f"{name} needs the parameter 'expected'")
 
     # Compared as text, a path would give the same verdict whatever the agent did.
-    actual_is_reference = bool(given["actual"].is_reference or _REFERENCE.match(actual))
+    actual_is_reference = bool(given["actual"].is_reference or has_reference(actual))
     if actual_is_reference and given["actual"].is_reference is False:
         warn(f"'actual' is read as a reference although isReference is false: {shorten(actual, 80)}")
     declared = given["expected"].is_reference
-    expected_is_reference = bool(_REFERENCE.match(expected)) if declared is None else declared
+    looks_like_one = is_path(expected.strip()) or BRACED.fullmatch(expected.strip()) is not None
+    expected_is_reference = looks_like_one if declared is None else declared
     if not (actual_is_reference or expected_is_reference):
         warn(f"{name} compares two fixed values, so it says nothing about the agent; make 'actual' a JSONPath")
 

@@ -95,6 +95,10 @@ class Case(Model):
     # About the last reply, after those of the turns.
     expectations: list[Expectation] = []
 
+    @property
+    def all_expectations(self) -> list[Expectation]:
+        return [*(expectation for turn in self.turns for expectation in turn.expectations), *self.expectations]
+
 
 class Definition(Model):
     type: DefinitionType = "AiEvaluationDefinition"
@@ -109,7 +113,7 @@ class Definition(Model):
 
     @property
     def check_count(self) -> int:
-        return sum(len(part.expectations) for case in self.cases for part in (*case.turns, case))
+        return sum(len(case.all_expectations) for case in self.cases)
 
 
 @dataclass(frozen=True)

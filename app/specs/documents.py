@@ -36,7 +36,7 @@ class Document:
     def value(self) -> JsonValue:
         return typed(self.tree)
 
-    def line(self, path: Path) -> int | None:
+    def line(self, path: Path) -> int:
         """The line of the value at `path`, or of the nearest one above it that exists."""
         found = [line for _, _, line in self._walk(path)]
         if not found and isinstance(self.tree, Map):

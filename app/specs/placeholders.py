@@ -19,13 +19,12 @@ def placeholders_in_case(case: Case) -> Iterator[str]:
     texts = [variable.value for variable in (*case.context_variables, *case.prompt_inputs)]
     texts += [message.message for message in case.conversation_history]
     names = [message.topic or "" for message in case.conversation_history]
-    for part in (*case.turns, case):
-        texts.append(part.utterance or "")
-        for check in part.expectations:
-            values = check.expected if isinstance(check.expected, list) else [check.expected or ""]
-            if check.name in ROUTING_CHECKS or check.name in ACTION_CHECKS:
-                names += values
-            elif check.operator is None:
-                texts += values
+    texts += [case.utterance or "", *(turn.utterance for turn in case.turns)]
+    for check in case.all_expectations:
+        values = check.expected if isinstance(check.expected, list) else [check.expected or ""]
+        if check.name in ROUTING_CHECKS or check.name in ACTION_CHECKS:
+            names += values
+        elif check.operator is None:
+            texts += values
     yield from filter(_PLACEHOLDER.fullmatch, texts)
     yield from placeholders_in_name("\n".join(names))

@@ -37,7 +37,9 @@ _KEYS = {
     "expectedresponse": "expectedOutcome",
     "expectedoutcome": "expectedOutcome",
 }
-_VARIABLE_HEADER = re.compile(r"context[\s_-]*variable(?:[\s_:.-]+|(?-i:(?=[A-Z$])))(\S.*)", re.IGNORECASE | re.DOTALL)
+_VARIABLE_HEADER = re.compile(
+    r"context[\s_-]*variable(?:\s*:\s*|\s+|[_.-]|(?-i:(?=[A-Z$])))(\S.*)", re.IGNORECASE | re.DOTALL
+)
 # To ignore a column with such a name might leave cases unchecked.
 _MEANINGFUL = re.compile("expect|topic|subagent|action|respon|outcome|context|history|metric|forbid|utter")
 _SEPARATORS = ",;\t|"

@@ -77,9 +77,9 @@ def too_many_cases(limit: int, line: int | None) -> InvalidFile:
     )
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_folded = {name.casefold(): name for name in known}
-    return next((by_folded[match] for match in get_close_matches(word[:100].casefold(), by_folded, n=1)), None)
+    return next((by_folded[match] for match in get_close_matches(word[:100].casefold(), by_folded, 1, cutoff)), None)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

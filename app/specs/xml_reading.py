@@ -44,7 +44,6 @@ _CHILDREN: dict[str, dict[str, str]] = {
     "simulatedUser": _same("goal", "persona", "maxTurns"),
 }
 _REPEATED = {*_CHILDREN, "tag"} - {"simulatedUser"}
-# Spaces at the edge of these may be meant, unless a formatter put them there with a line break.
 _VERBATIM = {"value", "variableValue"}
 _LEADING_SPACE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=<\?xml)")
 
@@ -69,6 +68,12 @@ def read_xml(data: bytes, findings: Findings, max_cases: int) -> tuple[Document,
     # The Metadata API adds the file's own name.
     tree.pop("fullName", None)
     return Document(tree), cast(DefinitionType, root.name)
+
+
+def without_layout(value: str) -> str:
+    """Spaces at the edge of a value may be meant, unless a formatter put them there with a line break."""
+    stripped = value.strip()
+    return stripped if "\n" in value.replace(stripped, "", 1) else value
 
 
 class _Reader:
@@ -158,7 +163,7 @@ class _Reader:
                 self._findings.error(f"<{element.name}> holds text; it takes the elements {children}", element.line)
             return element.children
         if element.name in _VERBATIM:
-            return stripped if "\n" in text.replace(stripped, "", 1) else text
+            return without_layout(text)
         if element.name == "toolResults" and stripped:
             try:
                 return read_json(stripped)

@@ -34,6 +34,7 @@ class _Open:
     height: int = 0
     key: str | None = None
     key_line: int = 0
+    merges: bool = False
 
 
 def read_yaml(text: str, max_cases: int | None) -> Any:
@@ -71,6 +72,8 @@ def _build(parser: Any, max_cases: int | None) -> Any:
         if kind is yaml.ScalarEvent:
             value, size = _scalar(event, line), _NODE_BYTES + len(event.value)
             weight += size
+            if value == _MERGE and not event.style and stack and stack[-1].key is None:
+                stack[-1].merges = True
             if event.anchor:
                 anchors[event.anchor] = (value, size, 0)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
@@ -83,7 +86,7 @@ def _build(parser: Any, max_cases: int | None) -> Any:
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             ended = stack.pop()
             value, line, height = ended.container, ended.line, ended.height + 1
-            if kind is yaml.MappingEndEvent and _MERGE in value:
+            if kind is yaml.MappingEndEvent and ended.merges:
                 _merge(value)
             if ended.anchor:
                 anchors[ended.anchor] = (value, weight - ended.weight_before, height)

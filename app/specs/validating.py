@@ -1,0 +1,40 @@
+"""Checking any file that a user writes, without running it."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from app.kit.errors import Problem
+from app.specs.documents import load_document
+from app.specs.reading import JSON, TABLE_TYPES, YAML, media_type_of, read_definition
+
+_CONNECTOR_KEY = re.compile(rb"""connector["']?\s*:""")
+
+
+@dataclass(frozen=True)
+class Summary:
+    # An agent file has no cases.
+    cases: int
+    checks: int
+    warnings: list[Problem]
+
+
+def summarize(data: bytes, *, file_name: str, agent: str | None, max_cases: int) -> Summary:
+    """Raises Invalid. The readers of payloads and agent files are imported only for such a file."""
+    kind = media_type_of(data, file_name)
+    if kind == JSON or (kind == YAML and b"testCases" not in data):
+        from app.specs.payloads import is_payload, read_payload
+
+        if is_payload(data):
+            payload = read_payload(data, max_cases=max_cases)
+            return Summary(payload.case_count, payload.check_count, payload.warnings)
+        if b"testCases" not in data and _CONNECTOR_KEY.search(data):
+            from app.specs.agents import AgentConfig, expand_environment
+
+            document = load_document(data)
+            document.parse(AgentConfig, expand_environment(document.value, os.environ))
+            return Summary(0, 0, [])
+    # A table's agent is named when it is stored or run, so it is sound without one.
+    agent = agent or ("unnamed" if kind in TABLE_TYPES else None)
+    reading = read_definition(data, media_type=kind, file_name=file_name, agent=agent, max_cases=max_cases)
+    return Summary(len(reading.definition.cases), reading.definition.check_count, reading.warnings)
