@@ -51,13 +51,15 @@ def case_error(case: CaseResult) -> str | None:
     """What went wrong with a case as a whole, as opposed to one of its checks."""
     if case.verdict is None:
         return UNFINISHED
-    if case.error_message:
-        return case.error_message
     if case.step_errors:
         return case.step_errors[0].message
-    if case.verdict == "errored" and not any(check.verdict == "errored" for check in case.test_results):
-        return "The case errored."
-    return None
+    if case.verdict != "errored" and not case.error_message:
+        return None
+    reasons = [check.reason for check in case.test_results if check.verdict == "errored"]
+    if not case.error_message:
+        return None if reasons else "The case errored."
+    # When the agent answered, the message may only repeat why one check errored.
+    return None if case.error_message in reasons and reply(case) is not None else case.error_message
 
 
 def case_id(case: CaseResult) -> str:

@@ -28,7 +28,7 @@ class CaseChange(Model):
     utterance: str
     baseline: Side | None
     current: Side | None
-    edits: list[Edit] = []
+    edits: list[Edit]
     # Of a case that passes less often: corrected for the number of cases.
     p_value: float | None = None
     # Whether this case alone is a regression beyond noise.

@@ -64,7 +64,7 @@ def _markdown(comparison: Comparison) -> str:
     lines += [f"Run {_code(current.run_id)} against baseline {_code(baseline.run_id)}.", ""]
     lines += [_table_head(*_FIGURE_HEADINGS), *(_table_row(*figure) for figure in _figures(comparison))]
     if comparison.warnings:
-        lines += ["", "### Warnings", "", *(f"- {_code(warning)}" for warning in comparison.warnings)]
+        lines += ["", "### Warnings", "", *(f"- {_sentence(warning)}" for warning in comparison.warnings)]
     size = sum(map(len, lines))
     for title, changes, _ in _lists(comparison):
         rows = []
@@ -99,6 +99,11 @@ def _table_row(*cells: str) -> str:
 def _cell(text: str | None) -> str:
     # Renderers disagree on a backslash before an escaped bar, and some would end the cell there.
     return re.sub(r"(\\)?\|", lambda bar: r"\ \|" if bar[1] else r"\|", _code(text or ""))
+
+
+def _sentence(text: str) -> str:
+    """A warning can quote a name that someone chose, so only plain words go unfenced."""
+    return text if re.fullmatch(r"(?:[A-Za-z0-9,]+[.:;]? )*[A-Za-z0-9]+\.", text) else _code(text)
 
 
 def _code(text: str) -> str:

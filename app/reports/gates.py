@@ -1,6 +1,7 @@
 """Whether a run may let a release through. A gate forgives failures, and never what was not verified."""
 
 from collections.abc import Iterator
+from math import fsum
 
 from app.kit.errors import Invalid
 from app.kit.models import Model
@@ -50,10 +51,10 @@ def gate(
 
 def _shortfalls(cases: list[CaseRepeats], overall: float, each: float) -> Iterator[str]:
     """An errored repeat gets the benefit of the doubt here: it makes the gate `errored`, which blames no agent."""
-    hopeful = [case.model_copy(update={"passed": case.passed + case.errored, "errored": 0}) for case in cases]
-    if (at_best := pass_rate(hopeful).rate) is not None and at_best < overall - _ROUNDING:
+    at_best = [(case, (case.passed + case.errored) / case.graded) for case in cases if case.graded]
+    if at_best and fsum(share for _, share in at_best) / len(at_best) < overall - _ROUNDING:
         yield f"The pass rate is {percent(pass_rate(cases).rate)}, below the minimum of {percent(overall)}."
-    if below := [case for case in hopeful if case.graded and case.passed / case.graded < each - _ROUNDING]:
+    if below := [case for case, share in at_best if share < each - _ROUNDING]:
         numbers = ", ".join(f"#{case.test_number}" for case in below[:_CASES_NAMED])
         more = f" and {len(below) - _CASES_NAMED:,} more" if len(below) > _CASES_NAMED else ""
         yield f"{counted(len(below), 'case')} passed less often than the minimum of {percent(each)}: {numbers}{more}."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from app.kit.text import counted
 from app.reports.analysis import Analysis, CheckRate, Coverage, Routing
 from app.reports.causes import Cause
-from app.reports.checks import percent
+from app.reports.checks import case_id, percent
 from app.reports.layout import Cell, Page, Row, Style
 from app.reports.repeats import Repeats
 from app.reports.run import Counts, RunResults
@@ -31,10 +31,12 @@ _BRIEF = 15
 
 def write_summary(page: Page, results: RunResults, analysis: Analysis, *, verbose: bool) -> None:
     limit = None if verbose else _BRIEF
+    by_id = results.kind == "eval"
+    labels = {case.position: case_id(case) if by_id else f"#{case.test_number}" for case in results.test_cases}
     if analysis.repeats:
-        _write_repeats(page, analysis.repeats, results.kind == "eval")
+        _write_repeats(page, analysis.repeats, labels)
     if analysis.causes:
-        _write_causes(page, analysis.causes, limit)
+        _write_causes(page, analysis.causes, labels, limit)
     if any(cell.expected != cell.actual for cell in analysis.routing):
         _write_routing(page, analysis.routing, limit)
     if analysis.coverage:
@@ -43,12 +45,12 @@ def write_summary(page: Page, results: RunResults, analysis: Analysis, *, verbos
     _write_totals(page, results, analysis)
 
 
-def _write_repeats(page: Page, repeats: Repeats, by_id: bool) -> None:
+def _write_repeats(page: Page, repeats: Repeats, labels: dict[int, str]) -> None:
     page.section("Repeats")
     rows = [
         Row(
             (
-                Cell(case.id if by_id and case.id else f"#{case.test_number}"),
+                Cell(labels[case.position]),
                 Cell(f"{case.passed} of {case.repeats}"),
                 _STABILITY[case.stability],
             )
@@ -58,14 +60,14 @@ def _write_repeats(page: Page, repeats: Repeats, by_id: bool) -> None:
     page.table(("Case", "Passes", "Stability"), rows)
 
 
-def _write_causes(page: Page, causes: list[Cause], limit: int | None) -> None:
+def _write_causes(page: Page, causes: list[Cause], labels: dict[int, str], limit: int | None) -> None:
     page.section("Why It Failed")
     rows = [
         Row(
             (
                 Cell(f"{cause.count:,}"),
                 Cell(cause.cause, STYLES[cause.verdict]),
-                Cell(" ".join([*(f"#{n}" for n in cause.test_numbers[:limit]), _more(cause.test_numbers, limit)])),
+                Cell(" ".join([*(labels[at] for at in cause.positions[:limit]), _more(cause.positions, limit)])),
             )
         )
         for cause in causes[:limit]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from app.engine.results import CaseResult
 from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
+from app.reports.checks import case_error
 from app.reports.run import Counts, Overrule, RunResults, Summary, run_verdict
 
 
@@ -81,11 +82,15 @@ def _overruled_case(case: CaseResult, overrules: dict[str, Overrule] | None) -> 
     checks = [_overruled(check, overrules[check.id]) if check.id in overrules else check for check in case.test_results]
     verdict = case_verdict(checks)
     # A person's word on one check does not mend a conversation that broke off.
-    broke_off = bool(case.error_message or case.step_errors)
-    if broke_off and verdict != "failed":
-        verdict = "errored"
-    status = "ERROR" if broke_off or verdict == "errored" else "COMPLETED"
-    return case.model_copy(update={"test_results": checks, "verdict": verdict, "status": status})
+    error = case_error(case) or next((check.reason for check in checks if check.verdict == "errored"), None)
+    return case.model_copy(
+        update={
+            "test_results": checks,
+            "verdict": "errored" if error and verdict != "failed" else verdict,
+            "status": "ERROR" if error else "COMPLETED",
+            "error_message": error,
+        }
+    )
 
 
 def _overruled(check: CheckResult, overrule: Overrule) -> OverruledCheck:

@@ -69,7 +69,7 @@ def assess(pairs: Sequence[Pair]) -> Assessment:
 
 def suite_p_value(pairs: Sequence[Pair]) -> float:
     """The chance of this few passes now, over the whole suite, if nothing had changed."""
-    groups = Counter(pairs)
+    groups = Counter(map(_without_shared_passes, pairs))
     parts = [_repeated(_by_chance(pair), count) for pair, count in groups.items()]
     while len(parts) > 1:
         parts = [_sum_of(a, b) for a, b in zip(parts[::2], parts[1::2], strict=False)] + parts[len(parts) // 2 * 2 :]
@@ -112,6 +112,15 @@ def _fisher_p_values(passes: int, trials_before: int, trials_now: int) -> list[f
 def _ways_to_deal(passes: int, trials_before: int, trials_now: int) -> list[int]:
     """In how many ways 0, 1, 2 and so on of a case's passes can fall to the current run."""
     return [comb(trials_now, now) * comb(trials_before, passes - now) for now in range(min(passes, trials_now) + 1)]
+
+
+def _without_shared_passes(pair: Pair) -> Pair:
+    """A swap moves only the difference, so many cases share one distribution."""
+    if pair.trials_before != pair.trials_now:
+        return pair
+    difference = pair.passes_now - pair.passes_before
+    trials = abs(difference) or 1
+    return Pair(max(-difference, 0), trials, max(difference, 0), trials)
 
 
 def _by_chance(pair: Pair) -> _Distribution:

@@ -167,6 +167,7 @@ def test_an_eval_run_uses_test_and_step_ids():
     scored = check("evaluator.text_alignment", id="close", informational=True, score=0.8)
     lines = words(run(case(check("evaluator.string_assertion", id="days"), scored, id="renewal"), kind="eval"))
     assert {"Test: renewal: passed", "days Pass", "close Info", "Score 0.8."} <= set(lines)
+    assert "1 The agent answered 500. renewal" in words(run(broken(id="renewal"), kind="eval"))
 
 
 def test_an_overruled_check_is_marked():

@@ -40,7 +40,8 @@ def test_only_the_named_repeat_changes():
 
 @pytest.mark.parametrize("check", [judged("errored"), unsupported("output_validation")])
 def test_a_person_can_settle_what_the_judge_could_not(check):
-    results = apply_overrules(run(case(topic(), check), overrules=[overrule("passed")]))
+    message = check.reason if check.verdict == "errored" else None
+    results = apply_overrules(run(case(topic(), check, error_message=message), overrules=[overrule("passed")]))
     assert (results.verdict, results.error_message, results.test_cases[0].status) == ("passed", None, "COMPLETED")
 
 
@@ -48,6 +49,8 @@ def test_a_person_can_settle_what_the_judge_could_not(check):
     "results",
     [
         run(case(judged("errored"), error_message="The agent is down.")),
+        run(case(judged("errored", reason="Down"), error_message="Down", reply=None)),
+        run(case(judged("errored"), topic(verdict="errored"), error_message="It errored.")),
         run(case(judged("failed"), unsupported())),
         run(case(judged("failed")), status="TERMINATED"),
     ],

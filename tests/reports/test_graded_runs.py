@@ -1,0 +1,69 @@
+"""Reports on results that the engine made, so that what they assume about such results stays true."""
+
+from app.connectors.base import Action, Reply
+from app.engine.compiling import compile_definition
+from app.engine.grading import Grader, errored_result, grade
+from app.evaluators.transcript import Exchange, Transcript
+from app.judges.base import JudgeError
+from app.reports.analysis import analyse
+from app.reports.comparing import compare
+from app.reports.overrules import apply_overrules
+from app.specs.reading import read_definition
+from tests.reports.builders import START, overrule, run
+
+SPEC = b"""
+name: Loan checks
+subjectName: Library_Desk
+testCases:
+  - utterance: Renew Dune
+    expectedTopic: Loans
+    expectedActions: [Renew_Loan]
+    expectedOutcome: Gives the new date
+"""
+
+
+class UnreadableJudge:
+    async def score(self, question, calls):
+        raise JudgeError("The judge's reply is not JSON")
+
+
+def plan():
+    return compile_definition(read_definition(SPEC, file_name="loans.yaml").definition)[0]
+
+
+async def graded(topic="Loans", action="Renew_Loan", judge=None):
+    reply = Reply(response="Renewed.", topic=topic, actions=[Action(name=action)])
+    exchange = Exchange(step_id="sm", session_id="s-1", utterance="Renew Dune", reply=reply)
+    transcript = Transcript(start_time=START, end_time=START, exchanges=[exchange])
+    return await grade(plan(), transcript, Grader(judge), [], position=0, repeat=1)
+
+
+async def test_causes():
+    results = run(
+        await graded("Fines", "Find_Fine"),
+        await graded(action="Find_Loan"),
+        await graded(judge=UnreadableJudge()),
+        errored_result(plan(), "The run was cancelled", position=0, repeat=1),
+    )
+    assert [(cause.check, cause.cause, cause.count) for cause in analyse(results).causes] == [
+        ("actions_assertion", "Action failed. Missing: 'Renew_Loan'", 2),
+        ("topic_assertion", "Expected the topic to be 'Loans', but it was 'Fines'", 1),
+        ("output_validation", "Outcome: The judge's reply is not JSON", 1),
+        (None, "The run was cancelled", 1),
+    ]
+
+
+async def test_an_overrule_settles_a_judges_error_but_not_a_case_that_never_ran():
+    overrules = [overrule("passed", position, check_id="check_outcome") for position in (0, 1)]
+    never_ran = errored_result(plan(), "The run was cancelled", position=0, repeat=1)
+    results = apply_overrules(run(await graded(judge=UnreadableJudge()), never_ran, overrules=overrules))
+    assert [(case.verdict, case.status) for case in results.test_cases] == [
+        ("passed", "COMPLETED"),
+        ("errored", "ERROR"),
+    ]
+
+
+async def test_a_failure_or_an_error_is_no_edit_of_the_suite():
+    now = run(*[await graded("Fines", "Find_Fine", UnreadableJudge())] * 6)
+    comparison = compare(now, run(*[await graded()] * 6))
+    assert (comparison.regression, comparison.changed, len(comparison.newly_failing)) == (True, [], 6)
