@@ -30,6 +30,8 @@ class Row(NamedTuple):
 
 def one_line(text: str) -> str:
     """White space becomes single spaces, and anything that a terminal would obey is spelled out."""
+    if text.isprintable() and "  " not in text:
+        return text.strip()
     return _UNSAFE.sub(_spelled_out, " ".join(text.split()))
 
 
@@ -50,20 +52,20 @@ class Page:
         """What follows stands behind a rule, so that no line starts with words that an agent chose."""
         first, *rest = _wrap(title, self._width - 2)
         self._margin, self._room = self._paint("│", style) + " ", self._width - 2
-        self._lines += ["", self._paint(f"┌ {first.text}", style)]
-        self._lines += (self._margin + self._paint(line.text, style) for line in rest)
+        self._lines += ["", self._paint(f"┌ {first}", style)]
+        self._lines += (self._margin + self._paint(line, style) for line in rest)
 
     def blank(self) -> None:
         self._lines.append(self._margin.rstrip())
 
     def paragraph(self, text: str, style: Style | None = None) -> None:
-        self._lines += (self._margin + self._paint(line.text, style) for line in _wrap(text, self._room))
+        self._lines += (self._margin + self._paint(line, style) for line in _wrap(text, self._room))
 
     def field(self, label: str, text: str, style: Style | None = None) -> None:
         """`label` is one of our own, and the text hangs beside it."""
         lead = self._paint(label, "dim")
         for line in _wrap(text, self._room - len(label) - 1):
-            self._lines.append(f"{self._margin}{lead} {self._paint(line.text, style)}")
+            self._lines.append(f"{self._margin}{lead} {self._paint(line, style)}")
             lead = " " * len(label)
 
     def warnings(self, warnings: Sequence[str]) -> None:
@@ -87,11 +89,6 @@ class Page:
         return _painted(text, style) if self._color else text
 
 
-class _Line(NamedTuple):
-    text: str
-    width: int
-
-
 def _spelled_out(match: re.Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()
 
@@ -101,9 +98,13 @@ def _painted(text: str, style: Style | None) -> str:
 
 
 @lru_cache(maxsize=512)
-def _measured(text: str) -> _Line:
+def _measured(text: str) -> tuple[str, int]:
     text = one_line(text)
-    return _Line(text, len(text) if text.isascii() else cell_len(text))
+    return text, _columns(text)
+
+
+def _columns(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
 
 
 @cache
@@ -114,14 +115,14 @@ def _heading_row(headings: tuple[str, ...]) -> Row:
 # Most rows, such as a passing topic check, come up again and again.
 @lru_cache(maxsize=512)
 def _widths(cells: tuple[Cell, ...]) -> list[int]:
-    return [_measured(cell.text).width for cell in cells]
+    return [_measured(cell.text)[1] for cell in cells]
 
 
 @lru_cache(maxsize=512)
 def _row_lines(cells: tuple[Cell, ...], widths: tuple[int, ...], margin: str, color: bool) -> list[str]:
     columns = [
-        [_painted(text, cell.style if color else None) + " " * (width - used) for text, used in _wrap(cell.text, width)]
-        for cell, width in zip(cells, widths, strict=True)
+        [_painted(line, style if color else None) + " " * (width - _columns(line)) for line in _wrap(text, width)]
+        for (text, style), width in zip(cells, widths, strict=True)
     ]
     height = max(map(len, columns))
     for column, width in zip(columns, widths, strict=True):
@@ -129,25 +130,18 @@ def _row_lines(cells: tuple[Cell, ...], widths: tuple[int, ...], margin: str, co
     return [(margin + _GAP.join(parts)).rstrip() for parts in zip(*columns, strict=True)]
 
 
-def _wrap(text: str, width: int) -> list[_Line]:
-    whole = _measured(text)
-    if whole.width <= width:
-        return [whole]
-    measure = len if whole.text.isascii() else cell_len
-    lines: list[_Line] = []
-    line, used = "", 0
-    for word in whole.text.split(" "):
-        size = measure(word)
-        if line and used + 1 + size <= width:
-            line, used = f"{line} {word}", used + 1 + size
-            continue
-        if line:
-            lines.append(_Line(line, used))
-        line, used = word, size
-        if size > width:
-            *full, (line, used) = (_Line(part, measure(part)) for part in chop_cells(word, width))
-            lines += full
-    return [*lines, _Line(line, used)]
+def _wrap(text: str, width: int) -> list[str]:
+    text, columns = _measured(text)
+    if columns <= width:
+        return [text]
+    lines, start = [], 0
+    while start < len(text):
+        most = text[start : start + width]
+        end = start + (width if _columns(most) <= width else len(chop_cells(most, width)[0]) or 1)
+        space = text.rfind(" ", start, end + 1) if end < len(text) else -1
+        lines.append(text[start : space if space > start else end])
+        start = space + 1 if space > start else end
+    return lines
 
 
 @lru_cache(maxsize=512)
