@@ -81,7 +81,11 @@ def _checks(case: Case) -> list[Check]:
     checks = []
     for number, turn in enumerate(case.turns, 1):
         checks += _checks_of_turn(case, turn.expectations, number)
-    return checks + _checks_of_turn(case, case.expectations, None)
+    checks += _checks_of_turn(case, case.expectations, None)
+    if case.simulated_user and not any(check.specified and check.kind != "latency" for check in checks):
+        # The goal is all that such a case asks for.
+        checks += _checks_of_turn(case, [Expectation(name=CheckName.TASK_RESOLUTION)], None)
+    return checks
 
 
 def _checks_of_turn(case: Case, expectations: list[Expectation], turn: int | None) -> list[Check]:

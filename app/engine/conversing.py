@@ -17,6 +17,7 @@ from app.kit.calls import ModelCall
 from app.kit.errors import Invalid, ProctorError
 from app.kit.models import now
 from app.kit.text import storable
+from app.specs.comparisons import as_text
 from app.specs.definition import Message, SimulatedUser
 from app.specs.steps import Step
 
@@ -81,8 +82,9 @@ class _Conversation:
         if inputs.simulated_user and llm is None:
             raise Invalid("A simulated user is played by an LLM: set PROCTOR_JUDGE_URL and PROCTOR_JUDGE_MODEL")
         steps = steps_for(inputs, replay=not self._context) if self._plan.steps is None else self._plan.steps
-        for step in steps:
-            self._step_id = step.id
+        for place, written in enumerate(steps):
+            self._step_id = written.id
+            step = self._resolved(written, place) if written.has_references else written
             if step.type == "agent.create_session":
                 await self._open(step)
             elif step.type == "agent.send_message":
@@ -102,6 +104,11 @@ class _Conversation:
         for opened_by in list(self._sessions):
             await self._end(opened_by)
 
+    def _resolved(self, step: Step, steps_before: int) -> Step:
+        scope = Recording(self._plan, self.transcript).scope(len(self.transcript.exchanges), steps_before)
+        variables = {name: scope.text(as_text(value)) for name, value in step.variables.items()}
+        return step.model_copy(update={"utterance": scope.text(step.utterance), "variables": variables})
+
     async def _open(self, step: Step) -> None:
         start = SessionStart(
             variables=typed_variables(step.variables, self._subject.variables),
@@ -114,9 +121,6 @@ class _Conversation:
 
     async def _send(self, step: Step) -> None:
         transcript, session, utterance = self.transcript, self._sessions[step.session], step.utterance
-        if step.has_references:
-            scope = Recording(self._plan, transcript).scope(len(transcript.exchanges))
-            utterance = scope.text(utterance, keep_unknown_steps=True)
         exchange = Exchange(step_id=step.id, session_id=session.id, utterance=utterance)
         transcript.exchanges.append(exchange)
         exchange.reply = await session.send(utterance)

@@ -185,7 +185,7 @@ def _unsupported(plan: Plan, check: Check, reason: str, *, excused: bool) -> Che
 def _check_result(plan: Plan, check: Check, verdict: Verdict, **details: Any) -> CheckResult:
     if "threshold" not in details:
         details |= {"expected_value": _shown(check.expected), "threshold": check.threshold}
-    turn = check.turn if plan.inputs.turns else None
+    turn = check.turn if check.turn and plan.inputs.turns else None
     return CheckResult(name=check.name, id=check.id, label=check.label, verdict=verdict, turn=turn, **details)
 
 

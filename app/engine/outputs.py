@@ -11,7 +11,7 @@ from app.specs.steps import Step
 _KEYS: dict[Observable, tuple[str, ...]] = {"topic": ("topic",), "actions": ("invokedActions", "actionsSequence")}
 
 
-def generated_data(transcript: Transcript, exchanges: list[Exchange]) -> GeneratedData:
+def generated_data(transcript: Transcript, exchanges: list[Exchange], *, for_references: bool = False) -> GeneratedData:
     """Of the last of these exchanges."""
     last = exchanges[-1] if exchanges else None
     conversation = as_messages(exchanges) if len(exchanges) > 1 else []
@@ -25,7 +25,7 @@ def generated_data(transcript: Transcript, exchanges: list[Exchange]) -> Generat
         outcome=last.reply.response,
         generated_response=last.reply.response,
         session_id=last.session_id,
-        invoked_actions=_invoked_actions(last.reply),
+        invoked_actions=_invoked_actions(last.reply, reported_only=for_references),
         latency_ms=round(last.reply.latency_ms, 1),
         usage=sum(usages[1:], usages[0]) if usages else None,
         history_mode=transcript.history_mode,
@@ -72,7 +72,10 @@ def _execution(exchange: Exchange | None, transcript: Transcript, action_details
     execution: dict[str, Any] = {"topic": reply.topic} if reply.topic else {}
     if "actions" not in transcript.unobservable:
         names = [action.name for action in reply.actions]
-        execution |= {"invokedActions": _invoked_actions(reply) if action_details else names, "actionsSequence": names}
+        execution |= {
+            "invokedActions": _invoked_actions(reply, reported_only=True) if action_details else names,
+            "actionsSequence": names,
+        }
     return execution | {
         "latency": round(reply.latency_ms, 1),
         "userUtterance": exchange.utterance,
@@ -80,12 +83,13 @@ def _execution(exchange: Exchange | None, transcript: Transcript, action_details
     }
 
 
-def _invoked_actions(reply: Reply) -> list[list[dict[str, Any]]]:
-    calls = [
-        {
-            "function": {"name": action.name, "input": action.input, "output": action.output},
-            **({} if action.latency_ms is None else {"executionLatency": action.latency_ms}),
-        }
-        for action in reply.actions
-    ]
+def _invoked_actions(reply: Reply, *, reported_only: bool) -> list[list[dict[str, Any]]]:
+    """A reference must not find a null where the agent reported nothing: `not_contains` would pass on it."""
+    calls = []
+    for action in reply.actions:
+        function = {"name": action.name, "input": action.input, "output": action.output}
+        if reported_only:
+            function = {key: value for key, value in function.items() if value is not None}
+        latency = {} if action.latency_ms is None else {"executionLatency": action.latency_ms}
+        calls.append({"function": function, **latency})
     return [calls] if calls else []

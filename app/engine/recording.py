@@ -25,7 +25,7 @@ class Recording:
             count, answered = len(transcript.exchanges), transcript.error is None
         else:
             count = self._replayed + check.turn
-            answered = count <= len(transcript.exchanges) and transcript.exchanges[count - 1].reply is not None
+            answered = sum(exchange.reply is not None for exchange in transcript.exchanges) >= count
         if not answered:
             raise Undecidable(transcript.error or f"The conversation has no turn {check.turn}")
         return Evidence(
@@ -33,12 +33,13 @@ class Recording:
             exchanges=self._session_up_to(count),
             replayed=self._replayed,
             unobservable=transcript.unobservable,
-            scope=self.scope(count),
+            scope=self.scope(count, check.steps_before),
         )
 
-    def scope(self, count: int) -> Scope:
-        """For a reference in a step that is about the last of the first `count` exchanges."""
-        return Scope(partial(self._document, count), partial(self._positions, count), self._transcript.error)
+    def scope(self, count: int, steps_before: int | None) -> Scope:
+        """For the references of a step that is about the last of the first `count` exchanges."""
+        reach = (count, steps_before)
+        return Scope(partial(self._document, *reach), partial(self._positions, *reach), self._transcript.error)
 
     def outputs(self) -> list[dict[str, Any]]:
         return step_outputs(self._steps(len(self._transcript.exchanges)), self._transcript)
@@ -59,21 +60,22 @@ class Recording:
         sessions = [step.session for step in self._plan.steps if step.type == "agent.send_message"][: len(exchanges)]
         return [exchange for exchange, session in zip(exchanges, sessions, strict=False) if session == sessions[-1]]
 
-    def _positions(self, count: int) -> dict[str, int]:
-        positions = {step.id: position for position, step in enumerate(self._steps(count))}
+    def _positions(self, count: int, steps_before: int | None) -> dict[str, int]:
+        positions = {step.id: position for position, step in enumerate(self._steps(count)[:steps_before])}
         if self._plan.steps is None:
             positions[MESSAGE_STEP] = count
         return positions
 
-    def _document(self, count: int, paths: str) -> dict[str, Any]:
+    def _document(self, count: int, steps_before: int | None, paths: str) -> dict[str, Any]:
         unseen = unseen_keys(self._transcript)
         document: dict[str, Any] = {}
         # Nearly every path stays within one of the two parts, so the other is not built for it.
-        if not paths.startswith("$.outputs["):
-            generated = generated_data(self._transcript, self._session_up_to(count))
+        several = paths.count("$") > 1
+        if several or not paths.startswith("$.outputs["):
+            generated = generated_data(self._transcript, self._session_up_to(count), for_references=True)
             document["generatedData"] = generated.model_dump(exclude_none=True) | unseen
-        if not paths.startswith("$.generatedData.") or paths.count("$") > 1:
-            steps = self._steps(count)
+        if several or not paths.startswith("$.generatedData."):
+            steps = self._steps(count)[:steps_before]
             details = ACTION_DETAILS.search(paths) is not None
             done = step_outputs(steps, self._transcript, action_details=details, unseen=unseen)
             # Steps that were never done keep their places, or `[-1]` would land on the wrong one.

@@ -1,12 +1,14 @@
 """Context variables are text unless the agent declares a type."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import JsonValue
 
 from app.evaluators.findings import quoted
 from app.kit.errors import Invalid
-from app.specs.comparisons import as_number, as_structure, parse_json
+from app.kit.responses import parse_json
+from app.specs.comparisons import as_number, as_structure
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -22,7 +24,7 @@ def typed_variables(variables: dict[str, JsonValue], declared: Mapping[str, str]
     return typed
 
 
-def _converted(text: str, kind: str) -> JsonValue:
+def _converted(text: str, kind: str) -> Any:
     if kind == "boolean":
         return _BOOLEANS[text.strip().lower()]
     if kind == "number":

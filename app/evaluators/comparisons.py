@@ -12,7 +12,8 @@ from app.evaluators.findings import Finding, Undecidable, one_or_all, quoted
 from app.evaluators.references import observed, require, select
 from app.kit import patterns
 from app.kit.json_schemas import BadSchema, schema_violation
-from app.specs.comparisons import ORDER_OPERATORS, as_number, as_structure, as_text, parse_json
+from app.kit.responses import parse_json
+from app.specs.comparisons import ORDER_OPERATORS, as_number, as_structure, as_text
 from app.specs.steps import VALUELESS_OPERATORS, Check
 
 MAX_PAIRS = 200_000

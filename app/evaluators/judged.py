@@ -28,8 +28,8 @@ def questions_for(
     if expected is None and metric in (Metric.FAITHFULNESS, Metric.CITATION_RECALL):
         evidence.need("actions")
     instructions = []
-    if metric is Metric.INSTRUCTION_ADHERENCE:
-        instructions = expected.splitlines() if expected else _instructions(check, evidence, topics)
+    if metric is Metric.INSTRUCTION_ADHERENCE and expected is None:
+        instructions = _instructions(check, evidence, topics)
 
     whole_conversation = check.all_turns or metric is Metric.TASK_RESOLUTION
     actuals = evidence.actual(check)
@@ -88,7 +88,7 @@ def finding_from(check: Check, question: Question, judgement: Judgement, thresho
 
 def _utterance(check: Check, evidence: Evidence) -> str:
     if check.utterance:
-        return evidence.scope.text(check.utterance, keep_unknown_steps=True)
+        return evidence.scope.text(check.utterance) if check.utterance_is_reference else check.utterance
     if not evidence.exchanges:
         return ""
     last = evidence.exchanges[-1]

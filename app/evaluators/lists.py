@@ -1,5 +1,6 @@
 """Checks on lists: the actions that the agent used, or any other."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,27 +14,40 @@ from app.specs.names import same_action
 from app.specs.steps import Check
 
 _Same = Callable[[Any, Any], bool]
+_GATHERS = re.compile(r"[*?:,]|\.\.")
 
 
 def check_actions(check: Check, evidence: Evidence) -> Finding:
-    if check.actual is None:
-        used: list[JsonValue] = [action.name for action in evidence.actions(check)]
-    else:
-        used = _action_names([as_structure(value) for value in evidence.actual(check)])
-    expected = _action_names([as_structure(value) for value in evidence.expected(check)])
-    fault = _fault(check.operator, used, expected, same_action)
-    return Finding(fault and f"{fault}; the agent used {_listing(used) or 'no action'}", used, expected)
+    expected = _action_names(evidence.expected(check))
+    lists = [[action.name for action in evidence.actions(check)]] if check.actual is None else _lists(check, evidence)
+    for used in map(_action_names, lists):
+        if fault := _fault(check.operator, used, expected, same_action):
+            return Finding(f"{fault}; the agent used {_listing(used) or 'no action'}", used, expected)
+    return Finding(None, used, expected)
 
 
 def check_list(check: Check, evidence: Evidence) -> Finding:
     expected = one_or_all(evidence.expected(check))
-    actual = one_or_all(evidence.actual(check))
-    if check.operator == "item_in" and not isinstance(as_structure(expected), list):
-        # With the list on the other side, it asks whether the expected item is in it.
-        fault = _fault("includes_items", _as_list(actual), [expected], same_json)
-    else:
-        fault = _fault(check.operator, _as_list(actual), _as_list(expected), same_json)
-    return Finding(fault and f"{fault}; got {quoted(actual)}", actual, expected)
+    operator, wanted = check.operator, _spelled_out(expected)
+    if not isinstance(wanted, list):
+        # With the list on the other side, `item_in` asks whether the expected item is in it.
+        operator, wanted = "includes_items" if operator == "item_in" else operator, [wanted]
+
+    for actual in _lists(check, evidence):
+        if not isinstance(actual, list) and check.operator != "item_in":
+            return Finding(f"Expected a list, but got {quoted(actual)}", actual, expected)
+        if fault := _fault(operator, actual if isinstance(actual, list) else [actual], wanted, same_json):
+            return Finding(f"{fault}; got {quoted(actual)}", actual, expected)
+    return Finding(None, actual, expected)
+
+
+def _lists(check: Check, evidence: Evidence) -> list[Any]:
+    """Each list that `actual` matches; or, if a wildcard or filter matches items, the list of those."""
+    matches = [_spelled_out(match) for match in evidence.actual(check)]
+    gathers = check.actual_is_reference and isinstance(check.actual, str) and _GATHERS.search(check.actual)
+    if gathers and not all(isinstance(match, list) for match in matches):
+        return [matches]
+    return [_action_names(match) if _is_invoked_actions(match) else match for match in matches]
 
 
 def _fault(operator: str | None, actual: list[JsonValue], expected: list[JsonValue], same: _Same) -> str | None:
@@ -91,12 +105,19 @@ def _listing(items: list[JsonValue]) -> str:
     return ", ".join(map(quoted, items[:20])) + (", …" if len(items) > 20 else "")
 
 
-def _as_list(value: JsonValue) -> list[JsonValue]:
+def _spelled_out(value: JsonValue) -> JsonValue:
+    """The list that a text such as `['A', 'B']` spells; any other value as it is."""
     spelled = as_structure(value)
-    return spelled if isinstance(spelled, list) else [value]
+    return spelled if isinstance(spelled, list) else value
 
 
-def _action_names(value: JsonValue) -> list[JsonValue]:
+def _is_invoked_actions(value: JsonValue) -> bool:
+    while isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, dict) and "function" in value
+
+
+def _action_names(value: Any) -> list[JsonValue]:
     """From names, from `{"name"}` objects, or from Testing Center's lists of `{"function": {"name"}}`."""
     if isinstance(value, list):
         return [name for item in value for name in _action_names(item)]

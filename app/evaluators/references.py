@@ -53,11 +53,15 @@ class Scope:
         whole = written.strip()
         if is_path(whole) or BRACED.fullmatch(whole):
             return self._matches(whole, onward_path)
-        return [self.text(written)]
+        return [self._filled(written, keep_unknown_steps=False)]
 
-    def text(self, written: str, *, keep_unknown_steps: bool = False) -> str:
-        if is_path(written):
+    def text(self, written: str) -> str:
+        """Something to say, in which all but a reference to a step's output stays as it is."""
+        if written.startswith("$.outputs[") and is_path(written):
             return as_text(self._item(written))
+        return self._filled(written, keep_unknown_steps=True)
+
+    def _filled(self, written: str, *, keep_unknown_steps: bool) -> str:
         room = MAX_REPLY_BYTES
 
         def filling(reference: re.Match[str]) -> str:
@@ -80,7 +84,7 @@ class Scope:
         if braced := BRACED.fullmatch(reference):
             positions = self.positions()
             if braced["step"] not in positions:
-                raise Undecidable(f"{reference} matches nothing: the steps with an output are {_listing(positions)}")
+                raise Undecidable(f"{reference} matches nothing: the steps before it are: {_listing(positions)}")
             path = output_path(positions[braced["step"]], braced["path"])
         try:
             return require(path, self.document(path + onward_path), shown=reference)

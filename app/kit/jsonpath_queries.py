@@ -19,7 +19,7 @@ from app.kit.text import shorten, storable
 
 MAX_VISITS = 200_000
 
-# Real test files write `input.[name]` for `input[name]`. Quoted text and regular expressions are passed over.
+# Real test files put a dot before a bracket. Quoted text and regular expressions are passed over.
 _DOT_BEFORE_BRACKET = re.compile(r"""('[^']*'|"[^"]*"|/[^/]*/)|(?<!\.)\.(?=\[)""")
 _visits_left: ContextVar[Iterator[int]] = ContextVar("visits_left")
 

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from typing import cast
 
 from pydantic import JsonValue
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from app.kit.patterns import BadPattern, compile_pattern
+from app.kit.responses import parse_json
 from app.kit.text import shorten
 from app.specs.definition import CheckName, Expectation
 from app.specs.references import reference_problem
@@ -79,12 +81,6 @@ def as_number(value: JsonValue) -> Decimal | None:
     return number if number.is_finite() else None
 
 
-def parse_json(text: str) -> JsonValue:
-    """Raises ValueError."""
-    value: JsonValue = from_json(text, allow_inf_nan=False)
-    return value
-
-
 def as_structure(value: JsonValue) -> JsonValue:
     """The value that a text spells out, in JSON or as `['A', 'B']` or `True`; else the text itself."""
     if isinstance(value, str):
@@ -92,5 +88,5 @@ def as_structure(value: JsonValue) -> JsonValue:
             return value.lower() == "true"
         for spelling in (value, value.replace("'", '"')) if value.lstrip().startswith("[") else (value,):
             with suppress(ValueError):
-                return parse_json(spelling)
+                return cast(JsonValue, parse_json(spelling))
     return value

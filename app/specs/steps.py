@@ -24,9 +24,9 @@ class Step(Model):
     # The id of the step that opened its session.
     session: str
     utterance: str = ""
-    # Whether the utterance quotes the output of earlier steps.
-    has_references: bool = False
     variables: dict[str, JsonValue] = Field(default_factory=dict)
+    # Whether the utterance or a variable quotes the output of earlier steps.
+    has_references: bool = False
 
 
 class Check(Model):
@@ -35,10 +35,12 @@ class Check(Model):
     id: str
     label: str | None = None
     kind: CheckKind
-    # Which message it is about, from 1, not counting replayed history. None: the last.
+    # Which message it is about, from 1, not counting replayed history. None: the last. 0: none.
     turn: int | None = None
     # Whether it covers the earlier turns as well.
     all_turns: bool = False
+    # How many of a payload's steps come before it: its references reach no further.
+    steps_before: int | None = None
     operator: str | None = None
     # None: whatever this kind of check looks at, such as the reply or its topic.
     actual: JsonValue = None
@@ -51,6 +53,7 @@ class Check(Model):
     # For a judge: what to ask it, and the user's message if not the one that was sent.
     metric: str | None = None
     utterance: str | None = None
+    utterance_is_reference: bool = False
 
     @property
     def specified(self) -> bool:

@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from app.kit.chat import ChatModel
+from app.kit.outbound import Outbound
+from tests.support.model_server import ModelServer
+from tests.support.scripted import RENEWED, ScriptedAgent, ScriptedJudge, case_plan, run_plan, verdicts
+
+USER = {"goal": "Renew Dune", "persona": "In a hurry", "maxTurns": 3}
+DONE = {"done": True, "message": ""}
+
+
+def says(message):
+    return {"done": False, "message": message}
+
+
+@pytest.fixture
+async def server():
+    async with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def llm(server):
+    outbound = Outbound(private_allowed=True)
+    yield ChatModel(outbound, url=server.url, model="actor")
+    await outbound.close()
+
+
+async def test_the_whole_conversation_is_checked(server, llm):
+    server.script(says("Renew it"), says("Thanks"), DONE)
+    agent, judge, calls = ScriptedAgent(RENEWED, 'Bye"}'), ScriptedJudge(5), []
+    plan = case_plan(
+        simulatedUser=USER, expectedTopic="Loans", expectedActions=["Renew_Loan"], expectedOutcome="Renews"
+    )
+    result = await run_plan(plan, agent, judge, llm=llm, calls=calls)
+    assert (plan.needs_llm, verdicts(result), agent.sessions[0].heard) == (True, ["passed"] * 3, ["Renew it", "Thanks"])
+    assert (judge.questions[0].whole_conversation, len(judge.questions[0].actions)) == (True, 2)
+    assert [call.purpose for call in calls] == ["simulatedUser"] * 3
+    brief = json.loads(server.bodies[-1]["messages"][-1]["content"])
+    assert (brief["persona"], brief["conversation"][-1]) == ("In a hurry", {"role": "agent", "message": 'Bye"}'})
+
+
+async def test_an_utterance_opens_the_conversation_and_counts_towards_the_limit(server, llm):
+    server.default = says("More")
+    agent = ScriptedAgent()
+    await run_plan(case_plan(utterance="Hello", simulatedUser=USER), agent, llm=llm)
+    assert agent.sessions[0].heard == ["Hello", "More", "More"]
+
+
+async def test_with_no_check_of_its_own_a_case_is_judged_on_its_goal(server, llm):
+    server.script(says("Renew it"), DONE)
+    judge = ScriptedJudge(1)
+    result = await run_plan(case_plan(simulatedUser=USER), judge=judge, llm=llm)
+    assert (result.verdict, result.test_results[0].name, judge.questions[0].expected) == (
+        "failed",
+        "task_resolution",
+        "Renew Dune",
+    )
+
+
+@pytest.mark.parametrize("script", [[DONE], [says("Renew it"), "nonsense", "nonsense"]])
+async def test_a_model_that_cannot_play_errors_the_case(server, llm, script):
+    server.script(*script)
+    result = await run_plan(case_plan(simulatedUser=USER, forbiddenActions=["Refund"]), llm=llm)
+    assert verdicts(result) == ["errored"]
+    assert "simulated user could not go on" in result.error_message
+
+
+async def test_without_a_model_the_agent_is_not_called():
+    agent = ScriptedAgent()
+    result = await run_plan(case_plan(simulatedUser=USER), agent)
+    assert (result.verdict, agent.sessions) == ("errored", [])
+    assert "PROCTOR_JUDGE_URL" in result.error_message

@@ -1,0 +1,35 @@
+import pytest
+
+from app.specs.comparisons import comparison_problem
+from app.specs.definition import Expectation
+
+
+def problem(name, operator, expected, actual="$.generatedData.outcome"):
+    return comparison_problem(
+        Expectation(
+            name=f"{name}_comparison", operator=operator, expected=expected, actual=actual, actual_is_reference=True
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("string", "greater_than", "3"), "no operator 'greater_than'"),
+        (("numeric", "contains", "3"), "no operator 'contains'"),
+        (("string", None, "3"), "needs an operator"),
+        (("numeric", "less_than", "soon"), "'soon' is not one"),
+        (("numeric", "less_than", "NaN"), "'NaN' is not one"),
+        (("string", "regex_match", "(a"), "not a valid regular expression"),
+        (("string", "equals", "a", "$.a["), "not a usable JSONPath"),
+        (("string", "equals", "a", "{sm.response[}"), "not a usable JSONPath"),
+        (("string", "equals", "a", "outcome"), "must start with $"),
+    ],
+)
+def test_says_what_is_wrong(arguments, words):
+    assert words in problem(*arguments)
+
+
+def test_sound_comparisons_and_other_checks_have_no_problem():
+    assert problem("numeric", "LESS_THAN", "1e3", "{gs.response.planner_response.lastExecution.latency}") is None
+    assert comparison_problem(Expectation(name="coherence")) is None
