@@ -73,18 +73,18 @@ def parse_json(source: str | bytes) -> Any:
         raise BadJson(_TOO_DEEP) from None
     except ValueError:
         raise BadJson("not JSON") from None
-    return _checked(value, MAX_NESTING)
+    return checked_json(value)
 
 
-def _checked(value: Any, levels_left: int) -> Any:
+def checked_json(value: Any, levels_left: int = MAX_NESTING) -> Any:
     if isinstance(value, str):
         return storable(value)
     if isinstance(value, (dict, list)):
         if not levels_left:
             raise BadJson(_TOO_DEEP)
         if isinstance(value, list):
-            return [_checked(item, levels_left - 1) for item in value]
-        return {storable(key): _checked(item, levels_left - 1) for key, item in value.items()}
+            return [checked_json(item, levels_left - 1) for item in value]
+        return {storable(key): checked_json(item, levels_left - 1) for key, item in value.items()}
     if isinstance(value, float) and not math.isfinite(value):
         raise BadJson("not JSON: it holds NaN or an infinite number")
     return value

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from app.kit.errors import Invalid
+from app.kit.responses import BadJson, checked_json
 from app.specs.connections import ConnectorConfig, HttpConfig, Names, Section, checked_url, lowered
 
 _TYPE_SYNONYMS = {"string": "text", "integer": "number", "int": "number", "float": "number", "bool": "boolean"}
@@ -43,6 +44,14 @@ class AgentConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
+    def _storable(cls, data: Any) -> Any:
+        try:
+            return checked_json(data)
+        except BadJson as problem:
+            raise ValueError(f"the agent is {problem}") from None
+
+    @model_validator(mode="before")
+    @classmethod
     def _reports_beside_the_connector(cls, data: Any) -> Any:
         match data:
             case {"reports": reports, "connector": dict(connector), **rest} if "reports" not in connector:
@@ -60,6 +69,18 @@ class AgentConfig(Section):
     @classmethod
     def _without_context_prefix(cls, variables: dict[str, Any]) -> dict[str, Any]:
         return {name.removeprefix("$Context."): kind for name, kind in variables.items()}
+
+
+def read_agent(data: bytes, environ: Mapping[str, str]) -> AgentConfig:
+    """An agent file as the command line reads it, with `${...}` filled in. Raises InvalidFile or Invalid."""
+    from app.specs.documents import load_document
+
+    document = load_document(data)
+    value = document.value
+    # `version: 1.10` is not the number 1.1.
+    if isinstance(value, dict) and isinstance(value.get("version"), float):
+        value = {**value, "version": str(document.tree["version"])}
+    return document.parse(AgentConfig, expand_environment(value, environ))
 
 
 def agent_for_url(url: str) -> AgentConfig:

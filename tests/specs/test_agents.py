@@ -4,14 +4,13 @@ import sys
 import pytest
 
 from app.kit.errors import Invalid, InvalidFile
-from app.specs.agents import AgentConfig, agent_for_url, expand_environment
-from app.specs.documents import load_document
+from app.specs.agents import AgentConfig, agent_for_url, expand_environment, read_agent
 
 CONNECTOR = "connector: {url: 'http://agent.test/chat'}\n"
 
 
 def read(text):
-    return load_document(text.encode()).parse(AgentConfig)
+    return read_agent(text.encode(), {})
 
 
 def test_defaults():
@@ -44,6 +43,17 @@ subagents:
         ("Loans", ["Give the due date"]),
     ]
     assert AgentConfig.model_validate_json(config.model_dump_json()) == config
+
+
+def test_a_numeric_version_stays_as_it_was_typed():
+    assert read(CONNECTOR + "version: 1.10").version == "1.10"
+
+
+def test_json_from_a_request_is_made_storable():
+    config = AgentConfig.model_validate(
+        {"connector": {"url": "http://a.test"}, "description": "\x00\ud800", "version": 1.5}
+    )
+    assert (config.description, config.version) == ("\ufffd\ufffd", "1.5")
 
 
 def test_a_tool_may_be_written_as_openai_writes_it():

@@ -1,0 +1,14 @@
+import re
+from pathlib import Path
+
+from app.specs.agents import read_agent
+
+PAGE = Path(__file__).parents[2] / "docs" / "agents.md"
+
+
+def test_every_agent_file_in_the_manual_loads():
+    kinds = set()
+    for block in re.findall(r"```yaml\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
+        environ = dict.fromkeys(re.findall(r"\$\{(\w+)\}", block), "secret")
+        kinds.add(read_agent(block.encode(), environ).connector.kind)
+    assert kinds == {"http", "openai", "a2a", "agentforce"}
