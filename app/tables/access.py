@@ -1,0 +1,36 @@
+from sqlalchemy import Column, Index, Table, Text
+
+from app.kit.sql import Timestamp
+from app.tables.base import metadata, required, serial, stamped, workspace
+
+workspaces = Table(
+    "workspaces",
+    metadata,
+    Column("id", Text, primary_key=True),
+    required("name", unique=True),
+    stamped("created_at"),
+)
+
+keys = Table(
+    "api_keys",
+    metadata,
+    serial("number"),
+    required("id", unique=True),
+    workspace(),
+    Column("name", Text),
+    required("role"),
+    required("digest", unique=True),
+    stamped("created_at"),
+    Column("revoked_at", Timestamp),
+    Index(None, "workspace_id", "number"),
+)
+
+# Never changed: new secrets make a new row, so a run keeps those that were given for its copy of the agent.
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("id", Text, primary_key=True),
+    workspace(),
+    required("sealed"),
+    stamped("created_at"),
+)

@@ -1,0 +1,26 @@
+from sqlalchemy import Column, Index, Integer, Table, Text
+
+from app.kit.sql import Timestamp
+from app.tables.base import metadata, required, serial, workspace
+
+# Append-only. Nothing here refers to a run or a cycle by foreign key, as audits outlive them.
+audits = Table(
+    "audits",
+    metadata,
+    serial("id"),
+    workspace(),
+    required("kind"),
+    required("actor"),
+    required("subject"),
+    Column("model", Text),
+    Column("run_id", Text),
+    Column("cycle_id", Text),
+    Column("position", Integer),
+    Column("repeat", Integer),
+    required("start_time", Timestamp),
+    required("end_time", Timestamp),
+    required("detail"),
+    Index(None, "workspace_id", "id"),
+    Index(None, "run_id", "position"),
+    sqlite_autoincrement=True,
+)
