@@ -1,0 +1,36 @@
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pydantic import JsonValue
+
+from app.kit.models import Input
+from app.specs.agents import AgentConfig
+from app.specs.definition import SubjectType
+
+
+class Agent(AgentConfig):
+    """An agent as it is shown: its credentials are placeholders."""
+
+    name: str
+    id: str
+    created_time: datetime
+    updated_time: datetime
+
+
+class AgentCheck(Input):
+    utterance: str = "Hello"
+    context_variables: dict[str, JsonValue] = {}
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a run talks to. The configuration holds no credential: they are stored already, or still to store."""
+
+    name: str
+    config: AgentConfig
+    # Runs with the same pool share the agent's slots and rate cap.
+    pool: str
+    registered: bool = True
+    credential_id: str | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    type: SubjectType = "AGENT"

@@ -1,0 +1,1 @@
+"""Stored test definitions and their revisions."""

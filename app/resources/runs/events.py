@@ -1,0 +1,57 @@
+"""A run's event stream, read from the database so that any process can serve it from any point."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+from app.kit.database import outlast
+from app.kit.signals import Channel
+from app.kit.waiting import nap
+from app.reports.run import Run
+from app.resources.access.schemas import Caller
+from app.resources.runs import repository
+from app.resources.runs.service import POLL_SECONDS, require_run
+from app.resources.runtime import Runtime
+
+_PAGE = 200
+# Between two looks at a busy run, so that many streams cannot crowd out its writers.
+_REST_SECONDS = 0.1
+
+
+class Event(NamedTuple):
+    id: int
+    name: Literal["case", "status", "done"]
+    data: str
+
+
+async def follow(runtime: Runtime, caller: Caller, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
+    """The events numbered above `after`, in groups: a `case` for each result, then `status`, then `done`."""
+
+    async def look() -> tuple[list[Event], Run | None]:
+        async with runtime.database.read() as reader:
+            # The run first: if it has ended, every result was committed before they are read.
+            run = await require_run(reader, caller, run_id)
+            behind = after < run.summary.cases.total - run.summary.cases.pending
+            rows = await repository.read_events(reader, run_id, after, _PAGE) if behind else []
+        return [Event(row.event, "case", row.document) for row in rows], run if len(rows) < _PAGE else None
+
+    with runtime.database.signals.watch(Channel.PROGRESS, run_id) as changed:
+        while not runtime.closing:
+            events, caught_up = await outlast(look)
+            if events:
+                yield events
+                after = events[-1].id
+            if caught_up is None:
+                continue
+            if caught_up.ended:
+                yield [event for event in _closing(caught_up) if event.id > after]
+                return
+            await asyncio.sleep(_REST_SECONDS)
+            await nap(changed, POLL_SECONDS)
+
+
+def _closing(run: Run) -> list[Event]:
+    last_case = run.summary.cases.total
+    ending = {"runId": run.run_id, "status": run.status, "verdict": run.verdict}
+    return [Event(last_case + 1, "status", run.model_dump_json()), Event(last_case + 2, "done", json.dumps(ending))]

@@ -1,0 +1,133 @@
+"""Storing a new run and queueing its first batches."""
+
+from dataclasses import dataclass, field
+
+from app.engine.plans import Plan
+from app.judges.base import JudgeConfig
+from app.judges.registry import choose_judge
+from app.kit.database import Transaction
+from app.kit.errors import Invalid, TooBusy
+from app.kit.ids import new_id
+from app.reports.run import Counts, RunKind
+from app.resources.access.credentials import store_secrets
+from app.resources.access.schemas import Caller
+from app.resources.agents.schemas import Target
+from app.resources.runs import repository
+from app.resources.runs.schemas import RunOptions, Started
+from app.resources.runs.stored import Setup, Tally
+from app.resources.runtime import Runtime
+from app.resources.tasks.repository import add_tasks
+from app.tables.runs import plans, runs
+
+
+@dataclass
+class Draft:
+    """A run before it is stored, whichever file or route it came by."""
+
+    name: str
+    plans: list[Plan]
+    target: Target
+    options: RunOptions
+    kind: RunKind = "test"
+    run_id: str = field(default_factory=lambda: new_id("4KB"))
+    definition: str | None = None
+    revision: int | None = None
+    parent_run_id: str | None = None
+    cycle_id: str | None = None
+    subject_version: str | None = None
+    threshold: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    corrections: list[str] = field(default_factory=list)
+
+
+async def launch(transaction: Transaction, runtime: Runtime, caller: Caller, draft: Draft) -> Started:
+    caller.require("runner")
+    target, chosen = draft.target, _tagged(draft.plans, draft.options.tags)
+    setup = _setup(draft, chosen, _judge(runtime, draft.options, chosen))
+    total, checks = len(chosen) * setup.repeats, sum(len(plan.checks) for plan in chosen) * setup.repeats
+    documents = [plan.model_dump_json(exclude_defaults=True) for plan in chosen]
+
+    await transaction.lock(f"{caller.workspace_id}/runs")
+    waiting, sharing = await repository.workspace_load(transaction, caller.workspace_id, target.pool)
+    if waiting + total > runtime.settings.max_queued_cases:
+        raise TooBusy(
+            f"This run's {total:,} cases and the {waiting:,} already waiting pass the workspace's cap of "
+            f"{runtime.settings.max_queued_cases:,} (PROCTOR_MAX_QUEUED_CASES). Wait for a run to end, or cancel one"
+        )
+    credential_id = target.credential_id
+    if target.secrets:
+        credential_id = await store_secrets(transaction, runtime.vault, caller.workspace_id, target.secrets)
+    first_batches = range(min(setup.batches, setup.window(sharing + 1)))
+    tally = Tally(cases=Counts(total=total, pending=total), checks=Counts(total=checks, pending=checks))
+    row = {
+        "id": draft.run_id,
+        "workspace_id": caller.workspace_id,
+        "kind": draft.kind,
+        "status": "NEW",
+        "definition": draft.definition,
+        "cycle_id": draft.cycle_id,
+        "subject_name": target.name,
+        "created_by": caller.actor,
+        "setup": setup.model_dump_json(),
+        "tally": tally.model_dump_json(),
+        "pending": total,
+        "pool": target.pool,
+        "batches_queued": len(first_batches),
+        "batches_done": 0,
+        "credential_id": credential_id,
+        "subject": target.config.model_dump_json(),
+    }
+    await transaction.insert(runs, [row])
+    await transaction.insert(
+        plans,
+        [{"run_id": draft.run_id, "position": position, "document": plan} for position, plan in enumerate(documents)],
+    )
+    await add_tasks(transaction, runtime.queue, "batch", draft.run_id, [str(batch) for batch in first_batches])
+    return Started(run_id=draft.run_id, status="NEW", warnings=setup.warnings, corrections=setup.corrections)
+
+
+def _tagged(all_plans: list[Plan], tags: list[str]) -> list[Plan]:
+    if not tags:
+        return all_plans
+    known = {tag.casefold() for plan in all_plans for tag in plan.tags}
+    wanted = {tag.casefold() for tag in tags}
+    # A mistyped tag would leave cases unrun behind a green verdict.
+    if unknown := wanted - known:
+        in_use = ", ".join(sorted(known)) or "none"
+        raise Invalid(f"No case has the tag {', '.join(map(repr, sorted(unknown)))}. Tags in use: {in_use}")
+    return [plan for plan in all_plans if any(tag.casefold() in wanted for tag in plan.tags)]
+
+
+def _judge(runtime: Runtime, options: RunOptions, chosen: list[Plan]) -> JudgeConfig:
+    if any(plan.needs_llm for plan in chosen) and runtime.judges.chat() is None:
+        raise Invalid("A simulated user is played by an LLM. Set PROCTOR_JUDGE_URL and PROCTOR_JUDGE_MODEL")
+    return choose_judge(runtime.settings, options.judge, needed=any(plan.needs_judge for plan in chosen))
+
+
+def _setup(draft: Draft, chosen: list[Plan], judge: JudgeConfig) -> Setup:
+    agent, options, warnings = draft.target.config, draft.options, list(draft.warnings)
+    if draft.subject_version and agent.version and draft.subject_version != agent.version:
+        warnings.append(f"The tests were written for version {draft.subject_version}; the agent is {agent.version}")
+    concurrency = min(options.concurrency or agent.max_concurrency, agent.max_concurrency)
+    if options.concurrency and concurrency < options.concurrency:
+        warnings.append(f"Concurrency is {concurrency}, the agent's maxConcurrency, not {options.concurrency}")
+    return Setup(
+        name=draft.name,
+        revision=draft.revision,
+        parent_run_id=draft.parent_run_id,
+        subject_type=draft.target.type,
+        subject_version=draft.subject_version,
+        agent_version=agent.version,
+        registered=draft.target.registered,
+        judge=judge,
+        judge_cache=options.judge_cache,
+        threshold=draft.threshold,
+        allow_skipped=options.allow_skipped,
+        cases=len(chosen),
+        repeats=options.repeats,
+        batch_size=options.batch_size,
+        concurrency=concurrency,
+        max_concurrency=agent.max_concurrency,
+        warnings=warnings,
+        corrections=draft.corrections,
+    )

@@ -1,0 +1,98 @@
+"""The two documents in a run's row: what it was set to do, and how far it has got."""
+
+import math
+from typing import NamedTuple
+
+from pydantic import Field
+
+from app.engine.results import CaseResult
+from app.evaluators.verdicts import Verdict
+from app.judges.base import JudgeConfig
+from app.kit.calls import ModelCall
+from app.kit.models import Model
+from app.reports.run import Counts, JudgeUse
+from app.specs.definition import SubjectType
+
+# A batch stays until its slowest case ends, so it takes several batches per slot to keep every slot busy.
+_WINDOW_DEPTH = 4
+
+
+class Place(NamedTuple):
+    position: int
+    repeat: int
+
+
+class Setup(Model):
+    name: str
+    revision: int | None = None
+    parent_run_id: str | None = None
+    subject_type: SubjectType
+    subject_version: str | None = None
+    agent_version: str | None = None
+    # Whether the subject is a stored one, as against given in full with the run.
+    registered: bool
+    judge: JudgeConfig
+    judge_cache: bool
+    # Replaces the thresholds of the judged checks.
+    threshold: float | None = None
+    allow_skipped: bool
+    cases: int
+    repeats: int
+    batch_size: int
+    concurrency: int
+    max_concurrency: int
+    warnings: list[str]
+    corrections: list[str] = []
+
+    @property
+    def batches(self) -> int:
+        return math.ceil(self.cases * self.repeats / self.batch_size)
+
+    def places(self, batch: int) -> list[Place]:
+        first = batch * self.batch_size
+        last = min(first + self.batch_size, self.cases * self.repeats)
+        return [Place(index // self.repeats, index % self.repeats + 1) for index in range(first, last)]
+
+    def window(self, runs_on_agent: int) -> int:
+        """How many batches may be queued or running at once."""
+        if self.concurrency == 1:
+            return 1
+        slots = min(self.concurrency, self.max_concurrency / max(runs_on_agent, 1))
+        return max(2, math.ceil(_WINDOW_DEPTH * slots / self.batch_size))
+
+
+class Tally(Model):
+    cases: Counts
+    checks: Counts
+    unverified_checks: int = 0
+    judge_use: JudgeUse = Field(default_factory=JudgeUse)
+    timed_cases: int = 0
+    total_latency_ms: float = 0
+
+    @property
+    def finished(self) -> int:
+        """Also the number of the latest event."""
+        return self.cases.total - self.cases.pending
+
+    def add_result(self, result: CaseResult) -> None:
+        assert result.verdict is not None
+        _settle(self.cases, result.verdict)
+        for check in result.test_results:
+            _settle(self.checks, check.verdict)
+            self.unverified_checks += check.unverified
+        if result.generated_data.latency_ms is not None:
+            self.timed_cases += 1
+            self.total_latency_ms += result.generated_data.latency_ms
+
+    def add_call(self, call: ModelCall) -> None:
+        if call.cached:
+            self.judge_use.cached_calls += 1
+        else:
+            self.judge_use.calls += 1
+            self.judge_use.prompt_tokens += call.usage.prompt_tokens
+            self.judge_use.completion_tokens += call.usage.completion_tokens
+
+
+def _settle(counts: Counts, verdict: Verdict) -> None:
+    counts.pending -= 1
+    setattr(counts, verdict, getattr(counts, verdict) + 1)

@@ -1,0 +1,1 @@
+"""Leased units of work, and the slots that they share."""

@@ -1,0 +1,1 @@
+"""What surrounds every route: request ids, limits, errors and the operators' routes."""
