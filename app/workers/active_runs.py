@@ -1,0 +1,91 @@
+"""What a worker keeps of each run that it is working on: the connector and the grader."""
+
+import asyncio
+import time
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+
+from app.connectors.registry import connect
+from app.engine.conversing import Subject
+from app.engine.grading import Grader
+from app.kit.database import outlast
+from app.kit.errors import ProctorError, Unavailable
+from app.kit.waiting import cancel_all
+from app.resources.agents.schemas import Target
+from app.resources.agents.service import whole_config
+from app.resources.runs.judge_cache import StoredJudgeCache
+from app.resources.runs.recording import OpenRun, mark_started
+from app.resources.runs.repository import find_copy
+from app.resources.runs.stored import Setup
+from app.resources.runtime import Runtime
+from app.workers.leases import Lease, LeaseLost
+from app.workers.slots import Slots
+
+# A run's connector serves all its batches, so it learns from here whose message it is about to send.
+current_lease: ContextVar[Lease] = ContextVar("current_lease")
+
+_IDLE_SECONDS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveRun:
+    id: str
+    setup: Setup
+    target: Target
+    subject: Subject
+    grader: Grader
+
+
+class ActiveRuns:
+    def __init__(self, runtime: Runtime, slots: Slots) -> None:
+        self._runtime = runtime
+        self._slots = slots
+        # Least recently used first.
+        self._runs: dict[str, tuple[float, asyncio.Task[ActiveRun | None]]] = {}
+
+    async def get(self, run_id: str) -> ActiveRun:
+        """Raises LeaseLost if the run is gone, or has been stopped as it cannot go on."""
+        _, loading = self._runs.pop(run_id, (0, None))
+        if loading is None or (loading.done() and loading.exception()):
+            loading = asyncio.create_task(outlast(lambda: self._load_or_stop(run_id)))
+        self._runs[run_id] = (time.monotonic(), loading)
+        while self._runs[oldest := next(iter(self._runs))][0] < time.monotonic() - _IDLE_SECONDS:
+            del self._runs[oldest]
+        if (run := await asyncio.shield(loading)) is None:
+            raise LeaseLost
+        return run
+
+    async def close(self) -> None:
+        await cancel_all(loading for _, loading in self._runs.values())
+
+    async def _load_or_stop(self, run_id: str) -> ActiveRun | None:
+        try:
+            return await self._load(run_id)
+        except Unavailable:
+            raise
+        except ProctorError as error:
+            async with self._runtime.database.write() as transaction:
+                if run := await OpenRun.lock(transaction, self._runtime.queue, run_id):
+                    await run.stop("ERROR", f"The run could not go on. {error}")
+            return None
+
+    async def _load(self, run_id: str) -> ActiveRun | None:
+        runtime = self._runtime
+        async with runtime.database.write() as transaction:
+            await mark_started(transaction, run_id)
+            if (copy := await find_copy(transaction, run_id)) is None:
+                return None
+            config = await whole_config(transaction, runtime, copy.target)
+        setup = copy.setup
+        connector = connect(config, runtime.outbound, runtime.settings, partial(self._pace, copy.target))
+        cache = StoredJudgeCache(runtime.database, copy.origin.workspace_id) if setup.judge_cache else None
+        grader = Grader(runtime.judges.judge(setup.judge, cache), config.topics, setup.allow_skipped, setup.threshold)
+        return ActiveRun(
+            run_id, setup, copy.target, Subject(connector, config.variables, runtime.judges.chat()), grader
+        )
+
+    async def _pace(self, target: Target) -> None:
+        if target.config.requests_per_minute:
+            await self._slots.pace(target.pool, target.config.requests_per_minute)
+        await current_lease.get().confirm()

@@ -1,0 +1,48 @@
+"""The worker's one writer: it commits whatever has finished since its last commit."""
+
+import logging
+from collections import defaultdict
+from functools import partial
+
+from app.kit.database import outlast
+from app.kit.waiting import Coalescer
+from app.resources.runs.recording import OpenRun, Progress
+from app.resources.runtime import Runtime
+from app.resources.tasks.repository import Task
+from app.workers.leases import LeaseLost
+
+log = logging.getLogger(__name__)
+
+# A commit costs about as much for fifty cases as for one, and takes its time from the calls to the agent.
+_SPACING_SECONDS = 0.025
+
+
+class Writer:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._commit = Coalescer(self._commit_all, _SPACING_SECONDS)
+
+    async def store(self, report: Progress) -> None:
+        """Returns once it is committed, however long the database is away."""
+        if not await self._commit(report):
+            raise LeaseLost
+
+    async def close(self) -> None:
+        await self._commit.close()
+
+    async def _commit_all(self, reports: list[Progress]) -> list[bool]:
+        by_run = defaultdict(list)
+        for report in reports:
+            by_run[report.task.job_id].append(report)
+        accepted: set[Task] = set()
+        for run_id, group in by_run.items():
+            try:
+                accepted |= await outlast(partial(self._commit_run, run_id, group))
+            except Exception:
+                log.exception("Could not store results of run %s", run_id)
+        return [report.task in accepted for report in reports]
+
+    async def _commit_run(self, run_id: str, reports: list[Progress]) -> set[Task]:
+        async with self._runtime.database.write() as transaction:
+            run = await OpenRun.lock(transaction, self._runtime.queue, run_id)
+            return await run.record(reports) if run else set()
