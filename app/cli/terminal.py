@@ -1,11 +1,19 @@
 """What every command shares: its two output streams, its exit codes, and reading a file argument."""
 
+import json
+import re
 import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
+from functools import reduce
 from pathlib import Path
+from typing import Any, NoReturn
 
-from app.kit.errors import NotFound, TooLarge
+from app.kit.errors import InvalidFile, NotFound, Problem, TooLarge
 from app.kit.limits import MAX_REQUEST_BYTES, MEGABYTE
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Exit(IntEnum):
@@ -16,15 +24,55 @@ class Exit(IntEnum):
     NOT_ENDED = 4
 
 
+def leave(code: Exit) -> NoReturn:
+    sys.exit(code.value)
+
+
 def show(text: str) -> None:
-    """Reports go to standard output, so that they can be piped."""
-    sys.stdout.write(text if text.endswith("\n") else text + "\n")
+    """Reports go to standard output, so that they can be piped. Always in UTF-8, which is what they declare."""
     sys.stdout.flush()
+    sys.stdout.buffer.write((text if text.endswith("\n") else text + "\n").encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
+def show_json(value: Any) -> None:
+    show(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def show_table(items: Sequence[Any], columns: Mapping[str, str], as_json: bool, *, empty: str) -> None:
+    """`columns` maps each heading to a dotted path into an item."""
+    if as_json:
+        show_json(items)
+    elif not items:
+        tell(empty)
+    else:
+        rows = [list(columns), *([_cell(item, path) for path in columns.values()] for item in items)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        show("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def _cell(item: Any, path: str) -> str:
+    value = reduce(lambda parent, key: parent and parent.get(key), path.split("."), item)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = " ".join(_CONTROLS.sub("\ufffd", "" if value is None else str(value)).split())
+    return text[:19].replace("T", " ") if path.endswith("Time") else text
 
 
 def tell(text: str) -> None:
-    """Progress, warnings and errors go to standard error."""
-    print(text, file=sys.stderr, flush=True)
+    """Progress, warnings and errors go to standard error. They may quote a file, which must not steer the terminal."""
+    print(_CONTROLS.sub("\ufffd", text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def about_file(path: str) -> Iterator[None]:
+    """Adds the file's name to the problems found in it."""
+    try:
+        yield
+    except InvalidFile as error:
+        name = "standard input" if path == "-" else path
+        problems = [Problem(f"{name}, {each}" if each.line else f"{name}: {each}") for each in error.problems]
+        raise InvalidFile(problems) from None
 
 
 def read_input(path: str) -> bytes:

@@ -1,0 +1,48 @@
+# Every target installs what it needs, into .venv.
+PYTHON ?= python3
+JUDGE ?=
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+SLOW := faults install peers sf browser
+
+.PHONY: demo test lint test-all test-models $(SLOW:%=test-%) openapi pins
+
+demo: .venv/base.installed $(if $(filter local,$(JUDGE)),.venv/local.installed)
+	@$(BIN)/proctor demo $(if $(JUDGE),--judge $(JUDGE))
+
+test: lint
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest -q
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-all: test $(SLOW:%=test-%) test-models
+
+$(SLOW:%=test-%): test-%: .venv/dev.installed
+	$(BIN)/pytest -q -m $* --timeout 1500
+
+test-models: .venv/dev.installed .venv/local.installed
+	$(BIN)/pytest -q -m models --timeout 1500
+
+openapi: .venv/dev.installed
+	$(BIN)/python -m tests.support.openapi > openapi/openapi.json
+
+# Moves every pin to the newest release that pyproject.toml allows.
+pins:
+	rm -rf build/pins && $(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet ".[dev,local]" "$$(grep ^torch== constraints.txt)"
+	build/pins/bin/pip list --format freeze --exclude agent-proctor --exclude pip | sed 's/+cpu$$//' > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[$*]"
+	@touch $@

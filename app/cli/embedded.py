@@ -1,0 +1,82 @@
+"""A command's client when there is no server: the same routes, called in this process.
+
+Running a file goes straight to the services instead, as importing FastAPI would be most of its start-up time.
+"""
+
+import asyncio
+from collections.abc import MutableMapping
+from contextlib import AsyncExitStack
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from app.cli.client import Answer, Client
+from app.reports.run import Run, RunResults
+from app.resources.access.schemas import Caller
+from app.resources.runs import service, starting
+from app.resources.runs.schemas import EvalCreate, RunOptions, Started
+from app.resources.runtime import Runtime
+from app.specs.agents import AgentConfig
+from app.specs.definition import Reading
+from app.workers.startup import working
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+# After Ctrl-C, for the replies that are on their way: a case that is stored now is not sent again by `resume`.
+_PATIENCE_SECONDS = 5
+
+
+class EmbeddedClient(Client):
+    def __init__(self, runtime: Runtime, caller: Caller, cleanup: AsyncExitStack) -> None:
+        super().__init__(runtime.settings, None)
+        self._runtime = runtime
+        self._caller = caller
+        self._cleanup = cleanup
+        self._job_ids: set[str] = set()
+
+    async def work_on(self, job_id: str) -> None:
+        # With the service's settings in the environment, its own workers do the work.
+        if self.settings.embedded and not self._job_ids:
+            await self._cleanup.enter_async_context(working(self._runtime, self._job_ids, _PATIENCE_SECONDS))
+        self._job_ids.add(job_id)
+
+    async def start_spec(self, reading: Reading, agent: str | AgentConfig | None, options: RunOptions) -> Started:
+        prepare = partial(starting.draft_definition, self._runtime, self._caller, reading, agent, options)
+        return await starting.start(self._runtime, self._caller, prepare)
+
+    async def start_eval(self, content: bytes, request: EvalCreate, agent: AgentConfig | None) -> Started:
+        prepare = partial(starting.draft_eval, self._runtime, self._caller, content, request, agent)
+        return await starting.start(self._runtime, self._caller, prepare)
+
+    async def get_run(self, run_id: str, wait: float = 0) -> Run:
+        return await service.get_run(self._runtime, self._caller, run_id, wait)
+
+    async def get_results(self, run_id: str) -> RunResults:
+        return await service.get_results(self._runtime, self._caller, run_id)
+
+    async def send(self, method: str, target: str, body: bytes, media_type: str) -> Answer:
+        path, _, query = target.partition("?")
+        scope = {
+            "type": "http",
+            "method": method,
+            "path": unquote(path),
+            "query_string": query.encode(),
+            "headers": [(b"content-type", media_type.encode())],
+            "state": {"caller": self._caller},
+        }
+        incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        incoming.put_nowait({"type": "http.request", "body": body})
+        sent: list[MutableMapping[str, Any]] = []
+
+        async def collect(message: MutableMapping[str, Any]) -> None:
+            sent.append(message)
+
+        await self._app(scope, incoming.get, collect)
+        return Answer(sent[0]["status"], b"".join(message.get("body", b"") for message in sent[1:]))
+
+    @cached_property
+    def _app(self) -> "FastAPI":
+        from app.main import create_app
+
+        return create_app(self._runtime)

@@ -1,0 +1,13 @@
+"""Prints the OpenAPI document; `make openapi` saves it."""
+
+import json
+
+from app.main import create_app
+
+
+def openapi_text():
+    return json.dumps(create_app(None).openapi(), indent=1, ensure_ascii=False) + "\n"
+
+
+if __name__ == "__main__":
+    print(openapi_text(), end="")

@@ -1,0 +1,147 @@
+"""Throwaway PostgreSQL and Redis servers on free loopback ports."""
+
+import asyncio
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import asyncpg
+import redis
+
+from app.kit.database import Database
+from app.kit.settings import Settings
+from app.tables.migrating import migrate
+from tests.support.programs import find_program, library_environment
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def _in_own_loop(coroutine):
+    """Fixtures and tests call these servers both inside and outside an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
+
+
+class _Server:
+    stop_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="proctor-server-"))
+        self.identity = {}
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = self.launch(self.command(), stdout=log, stderr=log)
+        wait_until(lambda: self.process.poll() is not None or self.answers(), type(self).__name__)
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+
+    def stop(self):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait()
+
+    def launch(self, command, **options):
+        arguments = list(map(str, command))
+        return subprocess.Popen(arguments, cwd=self.folder, env=library_environment(), **self.identity, **options)
+
+
+class Postgres(_Server):
+    stop_signal = signal.SIGINT
+
+    def __init__(self, *, fsync=False):
+        super().__init__()
+        self._fsync = "on" if fsync else "off"
+        self._numbers = itertools.count()
+        self._template = None
+        self._programs = Path(find_program("initdb")).resolve().parent
+        if os.geteuid() == 0:
+            # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        options = ["-D", "data", "-U", "proctor", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+        assert self.launch([self._programs / "initdb", *options], stdout=subprocess.DEVNULL).wait() == 0
+
+    def command(self):
+        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", f"fsync={self._fsync}"]
+        return [self._programs / "postgres", "-D", "data", "-p", self.port, *(f"--{each}" for each in settings)]
+
+    def answers(self):
+        with suppress(OSError, asyncpg.PostgresError):
+            return self.query(self.url("postgres"), "SELECT 1")
+
+    def url(self, database):
+        return f"postgresql://proctor@127.0.0.1:{self.port}/{database}"
+
+    def query(self, url, statement, *arguments):
+        async def fetch():
+            connection = await asyncpg.connect(url)
+            try:
+                return await connection.fetch(statement, *arguments)
+            finally:
+                await connection.close()
+
+        return _in_own_loop(fetch())
+
+    def new_database(self, *, migrated=True):
+        """Returns its URL."""
+        if migrated and self._template is None:
+            url = self.new_database(migrated=False)
+            _in_own_loop(_migrate(Settings(database_url=url, redis_url="redis://unused")))
+            self._template = url.rpartition("/")[2]
+        name = f"proctor_{next(self._numbers)}"
+        self.query(
+            self.url("postgres"), f"CREATE DATABASE {name} TEMPLATE {self._template if migrated else 'template0'}"
+        )
+        return self.url(name)
+
+
+async def _migrate(settings):
+    database = Database(settings)
+    await migrate(database)
+    await database.close()
+
+
+class Redis(_Server):
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        return [find_program("redis-server"), "--port", self.port, "--bind", "127.0.0.1", "--save", ""]
+
+    def answers(self):
+        with suppress(redis.RedisError), redis.from_url(self.url) as client:
+            return client.ping()
+
+    def flush(self):
+        with redis.from_url(self.url) as client:
+            client.flushall()
