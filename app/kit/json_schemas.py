@@ -1,12 +1,16 @@
 """Users' JSON Schemas, applied without fetching anything and with RE2 for their patterns."""
 
+import json
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from itertools import count
 from typing import Any
 
 from app.kit import patterns
 from app.kit.text import shorten
+
+MAX_STEPS = 200_000
 
 _KEYWORDS_THAT_HOLD_DATA = ("const", "enum", "default", "examples")
 
@@ -24,24 +28,43 @@ def schema_problem(schema: dict[str, Any]) -> str | None:
             patterns.compile_pattern(pattern)
     except SchemaError as error:
         return f"the JSON Schema is not valid at {error.json_path}: {shorten(error.message)}"
-    except patterns.BadPattern as error:
-        return str(error)
+    except ValueError as error:
+        return (
+            str(error) if isinstance(error, patterns.BadPattern) else f"the JSON Schema's $schema is not a URL: {error}"
+        )
     return None
 
 
 def schema_violation(schema: dict[str, Any], value: Any) -> str | None:
-    """The first way in which the value breaks the schema. Raises BadSchema or BadPattern."""
+    """The first way in which the value breaks the schema. Raises BadSchema."""
+    from jsonschema.exceptions import UnknownType
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
     try:
         # With a registry of its own, the library never retrieves a $ref.
-        error = next(_dialect(schema)(schema, registry=Registry()).iter_errors(value), None)
+        error = next(_dialect(schema)(_metered(schema), registry=Registry()).iter_errors(value), None)
     except Unresolvable as unresolvable:
         raise BadSchema(f"The schema has no '{shorten(unresolvable.ref)}' in it, and a $ref is never fetched") from None
     except RecursionError:
         raise BadSchema("The schema refers to itself without end") from None
+    except (UnknownType, TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as fault:
+        # Such as a $ref that leads to something other than a schema, which no check beforehand can see.
+        raise BadSchema(f"The schema cannot be applied: {shorten(' '.join(str(fault).split()))}") from None
     return None if error is None else f"at {error.json_path}, {shorten(error.message)}"
+
+
+def _metered(schema: dict[str, Any]) -> Any:
+    """A copy that counts how often its parts are applied: each $ref in a chain can double the work."""
+    steps = count(1)
+
+    class Part(dict[str, Any]):
+        def items(self) -> Any:
+            if next(steps) > MAX_STEPS:
+                raise BadSchema(f"it takes more than {MAX_STEPS:,} steps")
+            return super().items()
+
+    return json.loads(json.dumps(schema), object_hook=Part)
 
 
 def _dialect(schema: dict[str, Any]) -> Any:

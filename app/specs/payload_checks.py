@@ -131,14 +131,14 @@ def _check_operand(check: Check, side: str, field: str, steps: set[str]) -> None
     value, is_reference = getattr(check, side), getattr(check, f"{side}_is_reference")
     numeric = check.kind == "numeric" or check.operator in ORDER_OPERATORS
     problem = None
-    if is_reference:
+    takes_text = check.kind == "topic" or (check.kind == "string" and check.operator not in ("equals", "not_equals"))
+    if side == "expected" and takes_text and isinstance(value, list | dict):
+        problem = f"'{check.operator}' compares with one text here, not a list or an object"
+    elif is_reference:
         references = (text.strip() for text in texts_in(value) if has_reference(text))
         problem = next(filter(None, map(reference_problem, references)), None)
     elif side == "actual" and isinstance(value, str) and value.partition(".response")[0] in steps - {value}:
         problem = f"'{shorten(value, 80)}' would be compared as text; to refer to that output, put it in braces"
-    elif side == "expected" and check.kind in ("topic", "string") and isinstance(value, list | dict):
-        if check.kind == "topic" or check.operator not in ("equals", "not_equals"):
-            problem = f"'{check.operator}' compares with one text here, not a list or an object"
     elif value is not None and (side == "expected" or check.kind == "numeric"):
         problem = literal_problem(side, value, check.operator or "", numeric=numeric)
     if problem:

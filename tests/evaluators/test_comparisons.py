@@ -3,6 +3,7 @@ import json
 import pytest
 
 from app.connectors.base import Action, Reply
+from app.kit import json_schemas
 from tests.support.model_server import ModelServer
 from tests.support.scripted import BLIND, STATE, ScriptedAgent, check_of, comparison, evaluation_of
 
@@ -200,3 +201,20 @@ async def test_a_catastrophic_pattern_in_a_comparison_ends():
 async def test_what_a_json_reply_spells_out_can_be_stored():
     agent = ScriptedAgent(r'{"name": "\u0000\ud800"}')
     assert (await evaluation_of("json_assertion", agent, json_path="$.name", expected="a")).actual_value == "\ufffd" * 2
+
+
+DOUBLING = {f"d{level}": {"allOf": [{"$ref": f"#/$defs/d{level + 1}"}] * 2} for level in range(40)} | {"d40": {}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#/const", "const": {"type": 5}},
+        {"$schema": "http://json-schema.org/draft-03/schema#", "type": "thing"},
+        {"$ref": "#/$defs/d0", "$defs": DOUBLING},
+    ],
+)
+async def test_a_schema_that_cannot_be_applied_errors_its_check(schema, monkeypatch):
+    monkeypatch.setattr(json_schemas, "MAX_STEPS", 1000)
+    result = await evaluation_of("json_assertion", ScriptedAgent(ORDER), json_schema=schema)
+    assert (result.verdict, result.reason[:28]) == ("errored", "The schema cannot be applied")

@@ -67,6 +67,8 @@ def test_reports_its_counts_agent_and_corrections():
         (step("numeric_assertion", "e", actual=REPLY, expected="soon"), "'soon' is not one"),
         (step("json_assertion", "e", json_schema={"type": "thing"}), "not valid at $.type"),
         (step("json_assertion", "e", json_schema={"patternProperties": {"(?!a)": {}}}), "RE2"),
+        (step("json_assertion", "e", json_schema={"$schema": "http://["}), "not a URL"),
+        (step("string_assertion", "e", expected=[REPLY], operator="not_contains"), "one text"),
         (step("json_assertion", "e", operator="exists"), "needs a 'json_path'"),
         (step("json_assertion", "e", operator="exists", json_path="$.a", expected=False), "takes no expected value"),
         (step("text_alignment", "e", expected="a", threshold=3), "from 0 to 1"),
