@@ -163,6 +163,8 @@ def _comparison(name: CheckName, label: str | None, given: dict[str, ParameterSp
     expected_is_reference = looks_like_one if declared is None else declared
     if not (actual_is_reference or expected_is_reference):
         warn(f"{name} compares two fixed values, so it says nothing about the agent; make 'actual' a JSONPath")
+    if not expected and operator.lower() in ("contains", "startswith", "endswith", "regex_match"):
+        warn(f"with an empty expected value, '{operator}' passes whatever the agent says")
 
     expectation = Expectation(
         name=name,

@@ -19,10 +19,8 @@ Path = Sequence[str | int]
 
 JSON_START = re.compile(r'\s*\{\s*["}]')
 # What a JSON string may hold and a YAML one may not: surrogate escapes, and characters that YAML bars or breaks at.
-_JSON_ONLY = re.compile(
-    r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
-    "|[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
-)
+_SURROGATE_ESCAPE = re.compile(r"\\(?:\\|u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u(?i:d[89a-f][0-9a-f]{2}))")
+_BARRED_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 # Listing errors takes memory in proportion; a file with more than this is not the kind of file asked for.
 _MAX_LISTED_ERRORS = MAX_PROBLEMS * 500
 
@@ -106,8 +104,9 @@ def check_size(data: bytes) -> None:
 
 def read_json(text: str, max_cases: int | None = None) -> Any:
     """JSON goes through the YAML parser, for its lines and limits; the JSON parser then has the say on syntax."""
+    as_yaml = _BARRED_IN_YAML.sub(_yaml_escape, _SURROGATE_ESCAPE.sub(_yaml_escape, text.replace("\t", " ")))
     try:
-        tree = read_yaml(_JSON_ONLY.sub(_yaml_escape, text.replace("\t", " ")), max_cases)
+        tree = read_yaml(as_yaml, max_cases)
     except InvalidFile as error:
         if "not valid YAML" in str(error):
             _check_json(text)

@@ -1,15 +1,18 @@
 """A user's file, in any of the formats, as a definition."""
 
+import gc
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from app.kit.limits import DEFAULT_MAX_CASES
 from app.kit.text import storable
 from app.specs.building import build_definition
 from app.specs.definition import Reading
-from app.specs.documents import JSON_START, check_size, load_document
+from app.specs.documents import JSON_START, Document, check_size, load_document, read_json
 from app.specs.table_reading import find_csv_header, read_csv
 from app.specs.trees import Findings, decode, refusal
 from app.specs.xml_reading import read_xml
@@ -38,6 +41,19 @@ _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MAX_API_NAME = 80
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Reading makes many objects and no garbage; the collector's passes over them double the time of a long file."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def read_definition(
     data: bytes,
     *,
@@ -63,6 +79,8 @@ def read_definition(
         from app.specs.workbooks import read_workbook
 
         document = read_workbook(data, findings, max_cases)
+    elif kind == JSON:
+        document = Document(read_json(decode(data), max_cases))
     else:
         document = load_document(data, max_cases=max_cases)
     if kind in TABLE_TYPES and not agent:

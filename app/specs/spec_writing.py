@@ -109,7 +109,7 @@ def _entry(check: Expectation, *, expected_as_parameter: bool) -> dict[str, Any]
         else:
             entry["expected"] = expected
     if check.threshold is not None and not expected_as_parameter:
-        entry["threshold"] = check.threshold
+        entry["threshold"] = int(check.threshold) if check.threshold.is_integer() else check.threshold
     elif parameters:
         entry["parameters"] = [
             {"name": name, "value": value, "isReference": is_reference} for name, value, is_reference in parameters

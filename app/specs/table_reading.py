@@ -125,6 +125,8 @@ def _columns(header: Row, findings: Findings) -> dict[int, tuple[str, str | None
         column: tuple[str, str | None]
         if variable := _VARIABLE_HEADER.fullmatch(title):
             column = ("contextVariables", storable(variable[1]))
+            if " " in variable[1]:
+                findings.warn(f"the variable of the column '{shown}' has spaces in its name, and is sent so", line)
         elif key := _KEYS.get(plain.removesuffix("s")):
             column = (key, None)
         else:

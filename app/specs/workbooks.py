@@ -1,6 +1,7 @@
 """The table of cases in an .xlsx workbook."""
 
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -12,20 +13,21 @@ from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
 from app.kit.errors import InvalidFile
-from app.kit.limits import MAX_EXPANDED_BYTES
+from app.kit.limits import MAX_EXPANDED_BYTES, MEGABYTE
 from app.specs.documents import Document
 from app.specs.table_reading import NO_HEADER, Row, find_header, read_table
 from app.specs.trees import TOO_LARGE, Findings, refusal
 
 _LAST_ROW = 1_048_576
+# A tag takes a few bytes in the file and a hundred in memory, so the unzipped size alone is no limit.
+_TAGS_PER_CASE, _SPARE_TAGS = 100, 400_000
+_MERGED_ROWS = re.compile(rb'mergeCell ref="([A-Z]{1,3}([0-9]{1,7}):[A-Z]{1,3}(?!\2")[0-9]{1,7})"')
 
 
 def read_workbook(data: bytes, findings: Findings, max_cases: int) -> Document:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            # zipfile never unpacks more of a member than its declared size.
-            if sum(member.file_size for member in archive.infolist()) > MAX_EXPANDED_BYTES:
-                raise refusal(f"once unzipped {TOO_LARGE}")
+            _survey(archive, findings, max_cases)
         # openpyxl warns of every style and extension that it does not keep.
         with warnings.catch_warnings(action="ignore"):
             return _Workbook(data).read(findings, max_cases)
@@ -33,6 +35,26 @@ def read_workbook(data: bytes, findings: Findings, max_cases: int) -> Document:
         raise
     except Exception:  # A damaged workbook raises nearly anything from the zip, XML and openpyxl layers.
         raise refusal("the file cannot be read as an .xlsx workbook; save it again as .xlsx or as CSV") from None
+
+
+def _survey(archive: zipfile.ZipFile, findings: Findings, max_cases: int) -> None:
+    """Looks at the raw XML for what openpyxl would choke on, or would not mention."""
+    # zipfile never unpacks more of a member than its declared size.
+    if sum(member.file_size for member in archive.infolist()) > MAX_EXPANDED_BYTES:
+        raise refusal(f"once unzipped {TOO_LARGE}")
+    tags, merged = 0, None
+    for member in archive.infolist():
+        with archive.open(member) as part:
+            while chunk := part.read(MEGABYTE):
+                tags += chunk.count(b"<")
+                if tags > _SPARE_TAGS + _TAGS_PER_CASE * max_cases:
+                    raise refusal(
+                        f"the workbook has far more cells than {max_cases:,} test cases need, which is the limit; "
+                        "copy the cases to a new workbook, split it, or raise PROCTOR_MAX_CASES"
+                    )
+                merged = merged or _MERGED_ROWS.search(chunk)
+    if merged:
+        findings.warn(f"merged cells, such as {merged[1].decode()}, count only for their first row", int(merged[2]))
 
 
 class _Workbook:

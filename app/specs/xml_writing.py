@@ -11,6 +11,7 @@ from app.specs.losses import Losses
 from app.specs.parameters import expected_text, parameters_of
 from app.specs.xml_reading import without_layout
 
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 _NAMESPACE = "http://soap.sforce.com/2006/04/metadata"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
@@ -43,7 +44,7 @@ def write_xml(definition: Definition, losses: Losses) -> str:
     body, replaced = _NOT_IN_XML.subn("\ufffd", "\n".join(_lines(root, "    ")))
     if replaced:
         losses.add("control characters, so each became U+FFFD")
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n<{definition.type} xmlns="{_NAMESPACE}">\n{body}\n</{definition.type}>\n'
+    return f'{_DECLARATION}\n<{definition.type} xmlns="{_NAMESPACE}">\n{body}\n</{definition.type}>\n'
 
 
 def _lines(children: Children, indent: str) -> Iterator[str]:

@@ -51,6 +51,9 @@ def read_yaml(text: str, max_cases: int | None) -> Any:
 
 
 def _syntax_message(error: yaml.MarkedYAMLError) -> str:
+    # The parser looks ahead, and so can reach its own limit before we reach ours.
+    if "nesting depth" in str(error.problem):
+        return TOO_DEEP
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
@@ -65,7 +68,7 @@ def _build(parser: Any, max_cases: int | None) -> Any:
     root = None
     stack: list[_Open] = []
     anchors: dict[str, tuple[Any, int, int]] = {}
-    weight = aliased = 0
+    weight = aliased = cases = 0
     value: Any
     while event := parser.get_event():
         kind, line, height = type(event), event.start_mark.line + 1, 0
@@ -106,13 +109,20 @@ def _build(parser: Any, max_cases: int | None) -> Any:
 
         if stack:
             _attach(stack[-1], value, line, height)
-            if len(stack) == 2 and max_cases and len(stack[1].container) > max_cases and stack[0].key in _CASE_LISTS:
+            if max_cases and _ends_a_case(stack) and (cases := cases + 1) > max_cases:
                 raise too_many_cases(max_cases, line)
         elif root is None:
             root = value
         elif value is not None:
             raise refusal("the file holds more than one YAML document; give each its own file", line)
     return root
+
+
+def _ends_a_case(stack: list[_Open]) -> bool:
+    """An entry of the list of cases is one, and so is each of its inputs after the first."""
+    if len(stack) == 4 and stack[2].key == "inputs":
+        return isinstance(stack[3].container, Seq) and len(stack[3].container) > 1 and stack[0].key == "testCases"
+    return len(stack) == 2 and stack[0].key in _CASE_LISTS and isinstance(stack[1].container, Seq)
 
 
 def _scalar(event: yaml.ScalarEvent, line: int) -> str | None:
