@@ -1,6 +1,6 @@
 """What a question gives a judge to go on. The same rules hold for every judge."""
 
-import json
+from pydantic import JsonValue
 
 from app.judges.base import CannotGrade, Judgement, Metric, Question
 
@@ -11,14 +11,10 @@ def expected_of(question: Question) -> str:
     return question.expected or ""
 
 
-def sources_of(question: Question) -> list[str]:
+def sources_of(question: Question) -> list[JsonValue]:
     """What a faithful response may draw on: the given context and the actions' outputs."""
     outputs = [action.get("output") for action in question.actions]
-    sources = [
-        source if isinstance(source, str) else json.dumps(source, ensure_ascii=False)
-        for source in (question.expected, *outputs)
-        if source not in (None, "")
-    ]
+    sources: list[JsonValue] = [source for source in (question.expected, *outputs) if source not in (None, "")]
     if not sources:
         raise CannotGrade("There is nothing to check the response against: give a context, or report action outputs.")
     return sources

@@ -10,8 +10,7 @@ from app.judges.prompts import messages_for, rubric_for
 from app.judges.similarity import SIMILARITY_VERSION, similarity
 from app.kit.calls import ModelCall
 from app.kit.chat import ChatError, ChatModel
-from app.kit.models import now
-from app.kit.text import storable_json
+from app.kit.recording import recorded
 
 
 class LlmJudge:
@@ -63,19 +62,9 @@ class LlmJudge:
         async def ask_for_text() -> str:
             return (await ask()).model_dump_json()
 
-        started = now()
         key = digest(self._config.url, model, version, request)
         reply, cached = await self._in_flight.once(key, self._cache, ask_for_text)
         if cached:
-            calls.append(
-                ModelCall(
-                    purpose="judge",
-                    model=model,
-                    request=storable_json(request),
-                    reply=reply,
-                    cached=True,
-                    start_time=started,
-                    end_time=now(),
-                )
-            )
+            with recorded(calls, "judge", model, request) as call:
+                call.reply, call.cached = reply, True
         return Judgement.model_validate_json(reply)

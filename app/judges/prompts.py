@@ -38,7 +38,7 @@ _EXPECTED_AS = {
     Metric.RUBRIC: "rubric",
     Metric.FAITHFULNESS: "context",
     Metric.CITATION_RECALL: "context",
-    Metric.INSTRUCTION_ADHERENCE: "further_instructions",
+    Metric.INSTRUCTION_ADHERENCE: "instructions",
 }
 
 
@@ -62,8 +62,8 @@ def messages_for(question: Question) -> list[ChatMessage]:
     _require_evidence(question)
     sections: dict[str, Any] = {
         "expected_outcome": question.expected_outcome,
-        _EXPECTED_AS.get(question.metric, "reference"): question.expected,
-        "instructions": question.instructions,
+        **({_EXPECTED_AS.get(question.metric, "reference"): question.expected} if question.expected else {}),
+        **({"instructions": question.instructions} if question.instructions else {}),
         "history": [{"role": turn.role, "message": turn.message} for turn in question.history],
         "utterance": question.utterance,
         "actions": question.actions,

@@ -1,18 +1,16 @@
 """A model behind any OpenAI-compatible server."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from app.kit.calls import ModelCall, Purpose, Usage
 from app.kit.model_api import ChatError, ModelApi
-from app.kit.models import now
-from app.kit.outbound import Outbound
+from app.kit.outbound import Outbound, Pace
+from app.kit.recording import recorded
 from app.kit.responses import Response
 from app.kit.structured import BadAnswer, M, read_answer, strict_schema
-from app.kit.text import storable_json
 
 __all__ = ["ChatError", "ChatMessage", "ChatModel", "Completion", "ToolCall"]
 
@@ -69,7 +67,7 @@ class ChatModel:
         *,
         tools: Sequence[Mapping[str, Any]] | None = None,
         parameters: Mapping[str, Any] | None = None,
-        pace: Callable[[], Awaitable[None]] | None = None,
+        pace: Pace | None = None,
         side_effects: bool = False,
     ) -> Completion:
         """`parameters` join the request as they are, and `pace` is awaited before each request, resends too.
@@ -112,7 +110,7 @@ class ChatModel:
 
     async def embed(self, texts: Sequence[str], model: str, calls: list[ModelCall]) -> list[list[float]]:
         """One vector for each text, all of one length, from an embedding model of the same server."""
-        with _recorded(calls, "judge", model, {"input": list(texts)}) as call:
+        with recorded(calls, "judge", model, {"input": list(texts)}) as call:
             response = await self._api.post("embeddings", {"model": model, "input": list(texts)})
             try:
                 document = response.json()
@@ -134,7 +132,7 @@ class ChatModel:
         calls: list[ModelCall],
         temperature: float | None,
     ) -> M:
-        with _recorded(calls, purpose, self.model, {"messages": list(messages)}) as call:
+        with recorded(calls, purpose, self.model, {"messages": list(messages)}) as call:
             completion = await self._complete_as_json(messages, strict_schema(answer), temperature)
             call.usage = completion.usage
             call.reply = self._api.scrubbed(completion.refusal or completion.content)
@@ -171,19 +169,6 @@ class ChatModel:
                     self._refused.add("temperature")
                 else:
                     raise
-
-
-@contextmanager
-def _recorded(calls: list[ModelCall], purpose: Purpose, model: str, request: Any) -> Iterator[ModelCall]:
-    call = ModelCall(purpose=purpose, model=model, request=storable_json(request), start_time=now(), end_time=now())
-    calls.append(call)
-    try:
-        yield call
-    except ChatError as error:
-        call.error, call.reply = str(error), error.raw_reply
-        raise
-    finally:
-        call.end_time = now()
 
 
 def _with_instruction(messages: Sequence[ChatMessage], instruction: str) -> list[ChatMessage]:

@@ -2,13 +2,13 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
 from yarl import URL
 
-from app.kit.outbound import Outbound, OutboundError, Refused, TimedOut, Unreachable
+from app.kit.outbound import Outbound, OutboundError, Pace, Refused, TimedOut, Unreachable
 from app.kit.responses import Response
 from app.kit.text import shorten
 
@@ -53,7 +53,7 @@ class ModelApi:
         path: str,
         body: Mapping[str, Any],
         *,
-        pace: Callable[[], Awaitable[None]] | None = None,
+        pace: Pace | None = None,
         side_effects: bool = False,
     ) -> Response:
         """A successful response. With `side_effects`, only what was surely not processed is sent again."""
@@ -64,11 +64,10 @@ class ModelApi:
         # The slot is kept through a wait, or a server that asks for less would be sent more.
         async with self._slots:
             while True:
-                if pace:
-                    await pace()
+                clearance = await pace() if pace else None
                 try:
                     response = await self._outbound.request(
-                        "POST", url, timeout=self._timeout, headers=self._headers, json=body
+                        "POST", url, timeout=self._timeout, headers=self._headers, json=body, clearance=clearance
                     )
                 except OutboundError as error:
                     failure = ChatError(str(error))
