@@ -1,6 +1,5 @@
 """The commands that work on files alone: validate, convert and init."""
 
-import json
 import os
 import re
 from dataclasses import asdict, dataclass, field
@@ -10,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.terminal import Exit, read_input, show, tell
+from app.cli.terminal import Exit, read_input, show, show_json, tell
 
 _STARTERS = {
     "spec.yaml": """\
@@ -80,7 +79,7 @@ def validate(
     max_cases = _max_cases()
     validations = [_validate(path, agent, max_cases) for path in files]
     if as_json:
-        show(json.dumps({"files": [asdict(validation) for validation in validations]}, indent=2))
+        show_json({"files": [asdict(validation) for validation in validations]})
     else:
         show("\n".join(line for validation in validations for line in _describe(validation)))
     if not all(validation.valid for validation in validations):

@@ -41,7 +41,8 @@ class CaseReader:
         if spec.inputs and (spec.utterance or spec.prompt_inputs):
             self.error("give 'inputs', or an utterance or promptInputs beside it, not both", "inputs")
         checks = [*expectations, *(check for turn in turns for check in turn.expectations)]
-        if len(self._findings.errors) == errors_before and not any(map(_decides, checks)):
+        # A simulated user with no other check is judged on its goal.
+        if len(self._findings.errors) == errors_before and not spec.simulated_user and not any(map(_decides, checks)):
             self.warn("checks nothing, so it cannot pass; add an expected topic, actions or outcome")
 
         cases = []
@@ -91,8 +92,8 @@ class CaseReader:
                 self.error("a prompt's case needs promptInputs", *at)
         elif inputs.prompt_inputs:
             self.error("promptInputs need subjectType PROMPT", *at, "promptInputs")
-        elif spec.turns and (inputs.utterance or spec.simulated_user):
-            self.error("'turns' is the whole conversation; leave out the utterance or simulatedUser beside it", "turns")
+        elif spec.turns and inputs.utterance:
+            self.error("'turns' is the whole conversation; leave out the utterance beside it", "turns")
         elif not (inputs.utterance or spec.turns or spec.simulated_user):
             self.error("the utterance is missing or empty", *at, "utterance")
 

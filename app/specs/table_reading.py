@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import chain, islice, repeat
 from typing import Any
 
 from app.kit.errors import InvalidFile
@@ -83,7 +83,8 @@ def read_table(header: Row, rows: Iterable[Row], findings: Findings, max_cases: 
             continue
         if len(cases) == max_cases:
             raise too_many_cases(max_cases, line)
-        if stray := next((cell for title, cell in zip_longest(titles, cells) if cell and not title), None):
+        titled = zip(chain(titles, repeat("")), cells, strict=False)
+        if stray := next((cell for title, cell in titled if cell and not title), None):
             findings.error(
                 f"the row has more cells than the header has columns, from '{shorten(stray, 40)}' on; name the column, "
                 'or put a cell that holds the separator in quotes, with a quote inside it doubled ("")',

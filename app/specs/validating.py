@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 
 from app.kit.errors import Problem
-from app.specs.documents import load_document
 from app.specs.reading import JSON, TABLE_TYPES, YAML, media_type_of, read_definition
 
 _CONNECTOR_KEY = re.compile(rb"""connector["']?\s*:""")
@@ -29,10 +28,9 @@ def summarize(data: bytes, *, file_name: str, agent: str | None, max_cases: int)
             payload = read_payload(data, max_cases=max_cases)
             return Summary(payload.case_count, payload.check_count, payload.warnings)
         if b"testCases" not in data and _CONNECTOR_KEY.search(data):
-            from app.specs.agents import AgentConfig, expand_environment
+            from app.specs.agents import read_agent
 
-            document = load_document(data)
-            document.parse(AgentConfig, expand_environment(document.value, os.environ))
+            read_agent(data, os.environ)
             return Summary(0, 0, [])
     # A table's agent is named when it is stored or run, so it is sound without one.
     agent = agent or ("unnamed" if kind in TABLE_TYPES else None)

@@ -46,6 +46,8 @@ def read_yaml(text: str, max_cases: int | None) -> Any:
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise refusal("the file holds a control character; remove it, or escape it in double quotes", line) from None
+    except UnicodeDecodeError:
+        raise refusal("not valid YAML: a tag's %-escapes are not UTF-8") from None
     finally:
         parser.dispose()
 

@@ -10,12 +10,14 @@ import jsonschema
 import pytest
 import yaml
 
+from app.engine.compiling import compile_definition
 from app.kit.errors import InvalidFile
 from app.specs.losses import ORDER
 from app.specs.schemas import published_schemas
 from app.specs.validating import summarize
 from app.specs.writing import write_definition
 from tests.specs.files import read
+from tests.support.scripted import RENEWED, ScriptedAgent, ScriptedJudge, run_plan, verdicts
 
 CORPUS = Path(os.environ.get("PROCTOR_CORPUS", ""))
 if not os.environ.get("PROCTOR_CORPUS"):
@@ -64,6 +66,14 @@ def test_comes_back_the_same(name):
             assert back == definition
         elif format != "csv" or all(ORDER in warning for warning in written.warnings[1:]):
             assert unordered(back.cases) == unordered(definition.cases)
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+async def test_runs_to_one_result_for_each_check(name):
+    definition = read((CORPUS / name).read_bytes(), file_name=name, agent="Desk").definition
+    for case, plan in zip(definition.cases, compile_definition(definition), strict=True):
+        found = verdicts(await run_plan(plan, ScriptedAgent(RENEWED), ScriptedJudge(4)))
+        assert len(found) == len(case.all_expectations)
 
 
 @pytest.mark.parametrize("name", [name for name in DEFINITIONS if name.endswith(".yaml")])

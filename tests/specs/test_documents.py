@@ -107,6 +107,7 @@ def test_aliases_and_merges():
         (b"a: 1\n---\nb: 2", "line 3: the file holds more than one YAML document"),
         (b"a: {{name}}", "line 1: a key must be text"),
         (b"a: !!python/object/apply:os.getcwd []", "is not supported"),
+        (b"a: !%ed%a0%80 b", "%-escapes are not UTF-8"),
         (b"a: &a [*a]", "names no finished anchor"),
         (b"a: {<<: 3}", "must merge a mapping"),
     ],

@@ -219,6 +219,10 @@ def test_warnings(content, message):
     assert message in warning
 
 
+def test_a_simulated_user_may_follow_turns_and_needs_no_check():
+    assert warnings(spec("- {turns: [{utterance: Hi}], simulatedUser: {goal: Renew Dune}}")) == []
+
+
 def test_markup_in_an_utterance_is_no_placeholder():
     assert warnings(spec("- {utterance: <script>alert(1)</script>, expectedTopic: A}")) == []
 
