@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.kit.errors import Invalid
@@ -14,7 +14,7 @@ JudgeKind = Literal["llm", "local", "none"]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="PROCTOR_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="PROCTOR_", env_ignore_empty=True, allow_inf_nan=False)
 
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
@@ -43,13 +43,24 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(10, ge=1)
     drain_seconds: float = Field(25, ge=0)
     worker_batches: int = Field(400, ge=1)
-    retention_days: float | None = Field(None, gt=0)
+    retention_days: float | None = Field(None, gt=0, le=36_500)
     metrics_token: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property
     def embedded(self) -> bool:
         return self.database_url is None
+
+    @field_validator("judge", "log_level", mode="before")
+    @classmethod
+    def _any_letter_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
+
+    @field_validator("judge_api_key", "metrics_token", mode="before")
+    @classmethod
+    def _without_line_break(cls, value: object) -> object:
+        """A secret that was read from a file often ends in one, which no header can carry."""
+        return value.strip() or None if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_mode(self) -> Self:

@@ -127,14 +127,21 @@ class _Route(APIRoute):
         return handle_checked
 
 
+def refusals() -> dict[int | str, dict[str, Any]]:
+    """For `responses`: what any route may answer in place of its result."""
+    content = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
+    return {
+        "4XX": {"description": "Refused, with the cause", "content": content},
+        503: {"description": "Something that Proctor needs is out of reach. Try again", "content": content},
+    }
+
+
 def resource_router(name: str) -> APIRouter:
-    schema = {"$ref": "#/components/schemas/ProblemDocument"}
-    refusal = {"description": "Refused, with the cause", "content": {PROBLEM_TYPE: {"schema": schema}}}
     return APIRouter(
         prefix=f"/v1/{name}",
         tags=[name],
         route_class=_Route,
-        responses={"4XX": refusal},
+        responses=refusals(),
         generate_unique_id_function=lambda route: route.name,
     )
 

@@ -10,6 +10,7 @@ from app.resources.runs.recording import OpenRun, Progress
 from app.resources.runtime import Runtime
 from app.resources.tasks.repository import Task
 from app.workers.leases import LeaseLost
+from app.workers.meter import Meter
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ class Writer:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._commit = Coalescer(self._commit_all, _SPACING_SECONDS)
+        self._meter = Meter(runtime.database)
 
     async def store(self, report: Progress) -> None:
         """Returns once it is committed, however long the database is away."""
@@ -29,6 +31,7 @@ class Writer:
 
     async def close(self) -> None:
         await self._commit.close()
+        await self._meter.close()
 
     async def _commit_all(self, reports: list[Progress]) -> list[bool]:
         by_run = defaultdict(list)
@@ -40,6 +43,9 @@ class Writer:
                 accepted |= await outlast(partial(self._commit_run, run_id, group))
             except Exception:
                 log.exception("Could not store results of run %s", run_id)
+        for report in reports:
+            if report.task in accepted:
+                self._meter.observe(report)
         return [report.task in accepted for report in reports]
 
     async def _commit_run(self, run_id: str, reports: list[Progress]) -> set[Task]:

@@ -9,6 +9,13 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "metric_totals",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "label", name=op.f("metric_totals_pk")),
+    )
+    op.create_table(
         "paces",
         sa.Column("pool", sa.Text(), nullable=False),
         sa.Column("next_at", sa.Double(), nullable=False),
@@ -124,6 +131,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("workspace_id", "key", name=op.f("idempotency_keys_pk")),
     )
+    op.create_index(op.f("idempotency_keys_created_at_ix"), "idempotency_keys", ["created_at"], unique=False)
     op.create_table(
         "judge_replies",
         sa.Column("workspace_id", sa.Text(), nullable=False),
@@ -134,6 +142,21 @@ def upgrade() -> None:
             ["workspace_id"], ["workspaces.id"], name=op.f("judge_replies_workspace_id_fk"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("workspace_id", "key", name=op.f("judge_replies_pk")),
+    )
+    op.create_index(op.f("judge_replies_created_at_ix"), "judge_replies", ["created_at"], unique=False)
+    op.create_table(
+        "transfers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("transfers_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("transfers_pk")),
+    )
+    op.create_index(
+        op.f("transfers_workspace_id_created_at_ix"), "transfers", ["workspace_id", "created_at"], unique=False
     )
     op.create_table(
         "agents",
@@ -151,6 +174,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("workspace_id", "name", name=op.f("agents_pk")),
         sa.UniqueConstraint("id", name=op.f("agents_id_uq")),
     )
+    op.create_table(
+        "console_sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key_id"], ["api_keys.id"], name=op.f("console_sessions_key_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("console_sessions_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("console_sessions_pk")),
+    )
+    op.create_index(op.f("console_sessions_expires_at_ix"), "console_sessions", ["expires_at"], unique=False)
     op.create_table(
         "revisions",
         sa.Column("definition_id", sa.Text(), nullable=False),
@@ -198,7 +236,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", name=op.f("runs_id_uq")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("runs_credential_id_ix"), "runs", ["credential_id"], unique=False)
     op.create_index(op.f("runs_cycle_id_ix"), "runs", ["cycle_id"], unique=False)
+    op.create_index(op.f("runs_end_time_ix"), "runs", ["end_time"], unique=False)
     op.create_index(
         "runs_unended_ix",
         "runs",
@@ -211,6 +251,15 @@ def upgrade() -> None:
         op.f("runs_workspace_id_definition_number_ix"), "runs", ["workspace_id", "definition", "number"], unique=False
     )
     op.create_index(op.f("runs_workspace_id_number_ix"), "runs", ["workspace_id", "number"], unique=False)
+    op.create_table(
+        "unused_credentials",
+        sa.Column("credential_id", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["credential_id"], ["credentials.id"], name=op.f("unused_credentials_credential_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("credential_id", name=op.f("unused_credentials_pk")),
+    )
     op.create_table(
         "plans",
         sa.Column("run_id", sa.Text(), nullable=False),

@@ -1,0 +1,1 @@
+"""Deleting what is old or no longer used."""

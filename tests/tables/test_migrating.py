@@ -1,0 +1,77 @@
+import asyncio
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import inspect, text
+
+from app.kit.database import Database
+from app.kit.errors import Conflict, Unavailable
+from app.kit.folders import shipped_folder
+from app.kit.settings import Settings
+from app.tables.migrating import HEAD, migrate, require_schema, schema_version
+from app.tables.schema import whole_schema
+
+
+@pytest.fixture
+def empty(request, mode, tmp_path):
+    """The settings of a database with nothing in it."""
+    if mode == "embedded":
+        return {"data_dir": tmp_path / "data"}
+    url = request.getfixturevalue("postgres").new_database(migrated=False)
+    return {"database_url": url, "redis_url": request.getfixturevalue("redis").url}
+
+
+@pytest.fixture
+async def database(empty):
+    opened = Database(Settings(**empty))
+    yield opened
+    await opened.close()
+
+
+def test_head_is_the_last_migration_and_versions_sort_in_order():
+    versions = [script.revision for script in ScriptDirectory(shipped_folder("migrations")).walk_revisions()]
+    assert versions[0] == HEAD
+    assert versions == [f"{number:04}" for number in range(len(versions), 0, -1)]
+
+
+async def test_the_migrations_add_up_to_the_declared_tables(database):
+    def differences(connection):
+        # Alembic does not compare primary keys.
+        for name, table in whole_schema().tables.items():
+            assert inspect(connection).get_pk_constraint(name)["constrained_columns"] == table.primary_key.c.keys()
+        return compare_metadata(MigrationContext.configure(connection), whole_schema())
+
+    assert [await migrate(database), await migrate(database)] == [True, False]
+    async with database.read() as reader:
+        assert await reader.connection.run_sync(differences) == []
+
+
+async def test_several_processes_can_migrate_at_once(empty, database, shell):
+    shell.set(**empty)
+    await asyncio.gather(*(asyncio.to_thread(shell.run, "migrate") for _ in range(3)))
+    assert await schema_version(database) == HEAD
+
+
+async def test_a_migration_that_fails_changes_nothing(database):
+    async with database.write() as transaction:
+        await transaction.execute(text("CREATE TABLE runs (theirs INTEGER)"))
+
+    with pytest.raises(Exception, match="already exists"):
+        await migrate(database)
+
+    async with database.read() as reader:
+        assert await reader.connection.run_sync(lambda connection: inspect(connection).get_table_names()) == ["runs"]
+
+
+async def test_a_missing_schema_is_refused_and_a_later_one_is_served_but_not_migrated(database):
+    with pytest.raises(Unavailable, match="proctor migrate"):
+        await require_schema(database)
+    await migrate(database)
+    async with database.write() as transaction:
+        await transaction.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+
+    await require_schema(database)
+    with pytest.raises(Conflict, match="later release"):
+        await migrate(database)
