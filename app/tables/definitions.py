@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Integer, LargeBinary, Table, Text, UniqueConstraint
+from sqlalchemy import Column, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
 
 from app.tables.base import metadata, owner, required, stamped, workspace
 
@@ -25,4 +25,15 @@ revisions = Table(
     required("media_type"),
     required("content", LargeBinary),
     required("document"),
+)
+
+# Deploys and retrieves of the Metadata API. Its clients ask for the answer in a second request, to any process.
+transfers = Table(
+    "transfers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    workspace(),
+    required("document"),
+    stamped("created_at"),
+    Index(None, "workspace_id", "created_at"),
 )

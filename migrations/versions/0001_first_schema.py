@@ -120,6 +120,28 @@ def upgrade() -> None:
         sa.UniqueConstraint("workspace_id", "name", name=op.f("definitions_workspace_id_name_uq")),
     )
     op.create_table(
+        "generations",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("error_message", sa.Text(), nullable=True),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("start_time", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("end_time", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("outline", sa.Text(), nullable=False),
+        sa.Column("brief", sa.Text(), nullable=False),
+        sa.Column("draft", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("generations_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("number", name=op.f("generations_pk")),
+        sa.UniqueConstraint("id", name=op.f("generations_id_uq")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("generations_workspace_id_number_ix"), "generations", ["workspace_id", "number"], unique=False)
+    op.create_table(
         "idempotency_keys",
         sa.Column("workspace_id", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -145,6 +167,17 @@ def upgrade() -> None:
     )
     op.create_index(op.f("judge_replies_created_at_ix"), "judge_replies", ["created_at"], unique=False)
     op.create_table(
+        "records",
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("fields", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("records_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "id", name=op.f("records_pk")),
+    )
+    op.create_table(
         "transfers",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("workspace_id", sa.Text(), nullable=False),
@@ -158,6 +191,22 @@ def upgrade() -> None:
     op.create_index(
         op.f("transfers_workspace_id_created_at_ix"), "transfers", ["workspace_id", "created_at"], unique=False
     )
+    op.create_table(
+        "webhooks",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("sealed", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("webhooks_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("number", name=op.f("webhooks_pk")),
+        sa.UniqueConstraint("id", name=op.f("webhooks_id_uq")),
+    )
+    op.create_index(op.f("webhooks_workspace_id_number_ix"), "webhooks", ["workspace_id", "number"], unique=False)
     op.create_table(
         "agents",
         sa.Column("workspace_id", sa.Text(), nullable=False),
@@ -189,6 +238,34 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name=op.f("console_sessions_pk")),
     )
     op.create_index(op.f("console_sessions_expires_at_ix"), "console_sessions", ["expires_at"], unique=False)
+    op.create_table(
+        "prompts",
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("config", sa.Text(), nullable=False),
+        sa.Column("credential_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["credential_id"], ["credentials.id"], name=op.f("prompts_credential_id_fk")),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("prompts_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "name", name=op.f("prompts_pk")),
+    )
+    op.create_table(
+        "record_sources",
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("config", sa.Text(), nullable=False),
+        sa.Column("credential_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["credential_id"], ["credentials.id"], name=op.f("record_sources_credential_id_fk")),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("record_sources_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "name", name=op.f("record_sources_pk")),
+    )
     op.create_table(
         "revisions",
         sa.Column("definition_id", sa.Text(), nullable=False),
@@ -261,6 +338,61 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("credential_id", name=op.f("unused_credentials_pk")),
     )
     op.create_table(
+        "cycles",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("workspace_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("agent", sa.Text(), nullable=True),
+        sa.Column("prompt", sa.Text(), nullable=True),
+        sa.Column("verification_prompt", sa.Text(), nullable=True),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("cycles_run_id_fk"), ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name=op.f("cycles_workspace_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("number", name=op.f("cycles_pk")),
+        sa.UniqueConstraint("id", name=op.f("cycles_id_uq")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("cycles_run_id_ix"), "cycles", ["run_id"], unique=False)
+    op.create_index(op.f("cycles_workspace_id_number_ix"), "cycles", ["workspace_id", "number"], unique=False)
+    op.create_table(
+        "deliveries",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("webhook_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("attempted_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("next_attempt_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("deliveries_run_id_fk"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["webhook_id"], ["webhooks.id"], name=op.f("deliveries_webhook_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("number", name=op.f("deliveries_pk")),
+        sa.UniqueConstraint("id", name=op.f("deliveries_id_uq")),
+    )
+    op.create_index(op.f("deliveries_run_id_ix"), "deliveries", ["run_id"], unique=False)
+    op.create_index(op.f("deliveries_webhook_id_number_ix"), "deliveries", ["webhook_id", "number"], unique=False)
+    op.create_table(
+        "overrules",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("overrules_run_id_fk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name=op.f("overrules_pk")),
+    )
+    op.create_index(op.f("overrules_run_id_position_ix"), "overrules", ["run_id", "position"], unique=False)
+    op.create_table(
         "plans",
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
@@ -289,3 +421,38 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("transcripts_run_id_fk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "position", "repeat", name=op.f("transcripts_pk")),
     )
+    op.create_table(
+        "verifiers",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("config", sa.Text(), nullable=False),
+        sa.Column("credential_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["credential_id"], ["credentials.id"], name=op.f("verifiers_credential_id_fk")),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("verifiers_run_id_fk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", name=op.f("verifiers_pk")),
+    )
+    op.create_table(
+        "attachments",
+        sa.Column("cycle_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("entries", sa.Integer(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["cycle_id"], ["cycles.id"], name=op.f("attachments_cycle_id_fk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("cycle_id", "name", name=op.f("attachments_pk")),
+    )
+    op.create_table(
+        "cycle_questions",
+        sa.Column("cycle_id", sa.Text(), nullable=False),
+        sa.Column("sequence", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("turn", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["cycle_id"], ["cycles.id"], name=op.f("cycle_questions_cycle_id_fk"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("cycle_questions_run_id_fk"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("cycle_id", "sequence", name=op.f("cycle_questions_pk")),
+    )
+    op.create_index(op.f("cycle_questions_run_id_ix"), "cycle_questions", ["run_id"], unique=False)

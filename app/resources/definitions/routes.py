@@ -9,6 +9,7 @@ from app.resources.definitions import service
 from app.resources.definitions.schemas import Revision, SavedRevision
 from app.resources.routing import Paged, Runner, Services, Viewer, file_body, resource_router
 from app.specs.reading import CSV, JSON, XLSX, XML, YAML
+from app.specs.writing import FileFormat
 
 router = resource_router("definitions")
 
@@ -39,7 +40,7 @@ async def get_definition(
     runtime: Services,
     caller: Viewer,
     name: str,
-    format: service.FileFormat | None = None,
+    format: FileFormat | None = None,
     revision: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
 ) -> Response:
     """The file as it was uploaded, or converted. What the format cannot hold is named in `Warning` headers."""

@@ -1,9 +1,8 @@
 import asyncio
-from typing import Literal
 
 from app.kit.database import Reader, Transaction
 from app.kit.errors import NotFound
-from app.kit.paging import Page, Paging
+from app.kit.paging import MAX_PAGE_SIZE, Page, Paging
 from app.resources.access.schemas import Caller
 from app.resources.agents.repository import find_target
 from app.resources.audits.repository import record_change
@@ -14,9 +13,7 @@ from app.resources.runtime import Runtime
 from app.specs.coverage import name_warnings
 from app.specs.definition import Definition
 from app.specs.reading import CSV, JSON, XLSX, XML, YAML, media_type_of, read_definition
-from app.specs.writing import Written, write_definition
-
-FileFormat = Literal["yaml", "xml", "csv", "json"]
+from app.specs.writing import FileFormat, Written, write_definition
 
 
 async def read_upload(
@@ -104,6 +101,16 @@ async def download_definition(
 async def list_definitions(runtime: Runtime, caller: Caller, paging: Paging) -> Page[Revision]:
     async with runtime.database.read() as reader:
         return await repository.list_definitions(reader, caller.workspace_id, paging)
+
+
+async def all_definitions(runtime: Runtime, caller: Caller) -> list[Revision]:
+    """For clients that cannot page."""
+    page = await list_definitions(runtime, caller, Paging(limit=MAX_PAGE_SIZE))
+    found = page.items
+    while page.next:
+        page = await list_definitions(runtime, caller, Paging(page.next, MAX_PAGE_SIZE))
+        found += page.items
+    return found
 
 
 async def list_revisions(runtime: Runtime, caller: Caller, name: str, paging: Paging) -> Page[Revision]:

@@ -1,0 +1,1 @@
+"""Salesforce's APIs, as its own clients use them, translated to Proctor's services."""
