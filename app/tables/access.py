@@ -1,7 +1,7 @@
 from sqlalchemy import Column, Index, Table, Text
 
 from app.kit.sql import Timestamp
-from app.tables.base import metadata, required, serial, stamped, workspace
+from app.tables.base import metadata, owner, required, serial, stamped, workspace
 
 workspaces = Table(
     "workspaces",
@@ -23,6 +23,16 @@ keys = Table(
     stamped("created_at"),
     Column("revoked_at", Timestamp),
     Index(None, "workspace_id", "number"),
+)
+
+# A browser that has signed in to the console. It has its key's role, for as long as the key works.
+sessions = Table(
+    "console_sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    workspace(),
+    owner("key_id", "api_keys.id"),
+    required("expires_at", Timestamp, index=True),
 )
 
 # Never changed: new secrets make a new row, so a run keeps those that were given for its copy of the agent.

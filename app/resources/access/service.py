@@ -17,7 +17,7 @@ async def authenticate(runtime: Runtime, key: str | None) -> Caller:
     if not key:
         raise Unauthorized("Send a key as `Authorization: Bearer <key>`. `proctor keys create` makes one")
     async with runtime.database.read() as reader:
-        caller = await repository.find_caller(reader, _digest(key))
+        caller = await repository.find_caller(reader, digest_of(key))
     if caller is None:
         raise Unauthorized("That key is unknown or revoked")
     return caller
@@ -45,7 +45,7 @@ async def create_key(runtime: Runtime, caller: Caller, request: KeyCreate) -> Ne
         key=f"{caller.workspace_id}!{random_text(43)}",
     )
     async with runtime.database.write() as transaction:
-        await repository.add_key(transaction, caller.workspace_id, key, _digest(key.key))
+        await repository.add_key(transaction, caller.workspace_id, key, digest_of(key.key))
         await record_change(transaction, caller, "key", key.id, "created", role=key.role)
     return key
 
@@ -72,6 +72,6 @@ async def revoke_key(runtime: Runtime, caller: Caller, key_id: str) -> None:
             await record_change(transaction, caller, "key", key_id, "revoked")
 
 
-def _digest(key: str) -> str:
-    # A key holds 256 random bits, so a slow hash would add nothing.
-    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+def digest_of(secret: str) -> str:
+    # A key or a session's token holds 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,32 @@
+"""Adding the console, and the API's own page, to the application."""
+
+from fastapi import FastAPI
+from fastapi.openapi.docs import get_swagger_ui_html
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.staticfiles import StaticFiles
+
+from app.console.pages import agents, audits, cases, compare, definitions, editing, keys, prompts, records, runs, signing_in
+
+_PARTS = (signing_in, runs, cases, compare, definitions, editing, agents, prompts, records, audits, keys)
+
+ROUTES = [route for part in _PARTS for route in part.pages.routes]
+
+
+def mount(app: FastAPI) -> None:
+    app.router.routes.extend(ROUTES)
+    app.mount("/static", StaticFiles(packages=[("app.console", "static"), ("fastapi_offline", "static")]))
+    # Ahead of FastAPI's own, which loads from a CDN.
+    app.router.routes.insert(0, Route("/docs", _api_page, include_in_schema=False))
+
+
+async def _api_page(request: Request) -> Response:
+    return get_swagger_ui_html(
+        openapi_url="/openapi.json",
+        title="API · Proctor",
+        swagger_js_url="/static/swagger-ui-bundle.js",
+        swagger_css_url="/static/swagger-ui.css",
+        swagger_favicon_url="/static/logo.svg",
+        swagger_ui_parameters={"validatorUrl": None},
+    )

@@ -1,0 +1,45 @@
+"""The machine's own Chromium, driven by Playwright and kept off the network."""
+
+import os
+import shutil
+import subprocess
+from contextlib import asynccontextmanager
+
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+def find_chromium():
+    if not _on_path() and shutil.which("apt-get") and os.geteuid() == 0:
+        subprocess.run(["apt-get", "-qq", "update"], check=True)
+        install = ["apt-get", "-qq", "install", "-y", "--no-install-recommends", "chromium"]
+        subprocess.run(install, check=True, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+    assert _on_path(), "The browser tests need Chromium on PATH. On Debian: sudo apt-get install chromium"
+    return _on_path()
+
+
+def _on_path():
+    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@asynccontextmanager
+async def open_tab(url):
+    """The page has `.complaints`: every script error, broken policy and failed request."""
+    from playwright.async_api import async_playwright
+
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS)
+        try:
+            page = await browser.new_page(base_url=url, viewport={"width": 1280, "height": 800}, locale="en-US")
+            page.complaints = []
+            page.on("console", lambda message: message.type == "error" and page.complaints.append(message.text))
+            page.on("pageerror", lambda error: page.complaints.append(str(error)))
+            yield page
+        finally:
+            await browser.close()
