@@ -1,6 +1,6 @@
 """What every connector offers, and what comes back from an agent."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -11,9 +11,6 @@ from app.kit.models import Model
 from app.specs.definition import Message
 
 Observable = Literal["topic", "actions"]
-
-# Awaited before each message goes out, resends too, so that an agent's rate cap holds.
-Pace = Callable[[], Awaitable[None]]
 
 
 class AgentError(Exception):

@@ -1,8 +1,8 @@
 """From an agent's configuration to its connector. Only the one in use is imported."""
 
-from app.connectors.base import Connector, Pace
+from app.connectors.base import Connector
 from app.connectors.wire import Wire
-from app.kit.outbound import Outbound
+from app.kit.outbound import Outbound, Pace
 from app.kit.settings import Settings
 from app.specs.agents import AgentConfig
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from yarl import URL
 
-from app.connectors.base import AgentError, Pace
+from app.connectors.base import AgentError
 from app.connectors.scrubbing import Scrubber
-from app.kit.outbound import Outbound, OutboundError, Unreachable
+from app.kit.outbound import Outbound, OutboundError, Pace, Unreachable
 from app.kit.responses import BadJson, Response
 from app.specs.agents import AgentConfig
 
@@ -47,11 +47,17 @@ class Wire:
         unreachable_pauses = iter(UNREACHABLE_PAUSES)
         turned_away, waited = 0, 0.0
         while True:
-            if is_message and self.pace:
-                await self.pace()
+            clearance = await self.pace() if is_message and self.pace else None
             try:
                 response = await self.outbound.request(
-                    method, url, timeout=self.timeout, headers=headers, json=json, body=body, until=until
+                    method,
+                    url,
+                    timeout=self.timeout,
+                    headers=headers,
+                    json=json,
+                    body=body,
+                    until=until,
+                    clearance=clearance,
                 )
             except OutboundError as error:
                 pause = next(unreachable_pauses, None) if isinstance(error, Unreachable) else None

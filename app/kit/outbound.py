@@ -5,14 +5,14 @@ import errno
 import json as jsonlib
 import os
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
 import aiohttp
-from aiohttp.abc import AbstractResolver
+from aiohttp.abc import AbstractResolver, AbstractStreamWriter
 from yarl import URL
 
 from app.kit.addresses import AddressPolicy
@@ -23,6 +23,11 @@ from app.kit.responses import Response
 # be resent. Idle connections are therefore dropped before common servers drop them (gunicorn: 2 s, uvicorn: 5 s).
 _KEEP_ALIVE_SECONDS = 1.5
 _CONNECT_SECONDS = 10
+
+# Awaited once the connection is ready, as the last thing before the request's first byte is written.
+Clearance = Callable[[], Awaitable[None]]
+# Awaited before each message to an agent, resends too, and outside its timeout.
+Pace = Callable[[], Awaitable[Clearance | None]]
 
 
 class OutboundError(Exception):
@@ -53,6 +58,19 @@ class _Call:
 _call: ContextVar[_Call] = ContextVar("outbound_call")
 
 
+class _JsonBody(aiohttp.BytesPayload):
+    """aiohttp holds the headers back until the body is written, so nothing leaves before the clearance."""
+
+    def __init__(self, value: Any, clearance: Clearance | None) -> None:
+        super().__init__(jsonlib.dumps(value).encode(), content_type="application/json")
+        self._clearance = clearance
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if self._clearance:
+            await self._clearance()
+        await super().write_with_length(writer, content_length)
+
+
 class Outbound:
     """Follows no redirects, keeps no cookies, takes no proxy from the environment and limits no connections."""
 
@@ -80,6 +98,7 @@ class Outbound:
         json: Any = None,
         body: bytes | None = None,
         until: Callable[[bytearray], bool] | None = None,
+        clearance: Clearance | None = None,
     ) -> Response:
         """The whole response, whatever its status, or an OutboundError.
 
@@ -89,9 +108,7 @@ class Outbound:
         target = _target(url)
         call = _Call(target.raw_host or "")
         _call.set(call)
-        data: Any = body
-        if json is not None:
-            data = aiohttp.BytesPayload(jsonlib.dumps(json).encode(), content_type="application/json")
+        data = body if json is None else _JsonBody(json, clearance)
         started = perf_counter()
         try:
             async with (
