@@ -11,6 +11,7 @@ from app.kit.responses import BadJson, checked_json
 from app.specs.connections import ConnectorConfig, HttpConfig, Names, Section, checked_url, lowered
 
 _TYPE_SYNONYMS = {"string": "text", "integer": "number", "int": "number", "float": "number", "bool": "boolean"}
+_SHOWN_ONLY = ("name", "id", "createdTime", "updatedTime")
 _ENVIRONMENT_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
 
 
@@ -37,7 +38,7 @@ class AgentConfig(Section):
     timeout_seconds: float = Field(60, gt=0, le=3600)
     requests_per_minute: float | None = Field(None, gt=0)
     active: bool = True
-    version: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    version: str | None = None
     description: str | None = None
     variables: dict[str, VariableType] = {}
     topics: list[Topic] = Field(default=[], validation_alias=AliasChoices("topics", "subagents"))
@@ -58,6 +59,14 @@ class AgentConfig(Section):
                 return {**rest, "connector": {**connector, "reports": reports}}
         return data
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_api_shows_it(cls, data: Any) -> Any:
+        """So that an agent can be fetched, edited and sent back."""
+        if isinstance(data, dict) and cls is AgentConfig:
+            return {key: value for key, value in data.items() if key not in _SHOWN_ONLY}
+        return data
+
     @field_validator("topics", mode="before")
     @classmethod
     def _bare_names(cls, topics: Any) -> Any:
@@ -76,11 +85,7 @@ def read_agent(data: bytes, environ: Mapping[str, str]) -> AgentConfig:
     from app.specs.documents import load_document
 
     document = load_document(data)
-    value = document.value
-    # `version: 1.10` is not the number 1.1.
-    if isinstance(value, dict) and isinstance(value.get("version"), float):
-        value = {**value, "version": str(document.tree["version"])}
-    return document.parse(AgentConfig, expand_environment(value, environ))
+    return document.parse(AgentConfig, expand_environment(document.value, environ))
 
 
 def agent_for_url(url: str) -> AgentConfig:

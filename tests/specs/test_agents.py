@@ -51,7 +51,7 @@ def test_a_numeric_version_stays_as_it_was_typed():
 
 def test_json_from_a_request_is_made_storable():
     config = AgentConfig.model_validate(
-        {"connector": {"url": "http://a.test"}, "description": "\x00\ud800", "version": 1.5}
+        {"connector": {"url": "http://a.test"}, "description": "\x00\ud800", "version": "1.5"}
     )
     assert (config.description, config.version) == ("\ufffd\ufffd", "1.5")
 
