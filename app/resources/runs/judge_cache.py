@@ -1,29 +1,39 @@
 """Judges' replies, kept per workspace so that an identical request costs nothing and gets the same verdict."""
 
+from functools import partial
+
 from sqlalchemy import select
 
 from app.kit.database import Database, outlast
+from app.kit.sql import among
+from app.kit.waiting import Coalescer
 from app.tables.runs import judge_replies
 
 
 class StoredJudgeCache:
+    """Checks that are judged at the same time share their queries, and so take two connections at most."""
+
     def __init__(self, database: Database, workspace_id: str) -> None:
         self._database = database
         self._workspace_id = workspace_id
+        self._get = Coalescer[str, str | None](lambda keys: outlast(partial(self._read, keys)))
+        self._put = Coalescer[tuple[str, str], None](lambda replies: outlast(partial(self._write, replies)))
 
     async def get(self, key: str) -> str | None:
-        async def look() -> str | None:
-            async with self._database.read() as reader:
-                query = select(judge_replies.c.reply).filter_by(workspace_id=self._workspace_id, key=key)
-                reply: str | None = await reader.scalar(query)
-                return reply
-
-        return await outlast(look)
+        return await self._get(key)
 
     async def put(self, key: str, reply: str) -> None:
-        async def keep() -> None:
-            async with self._database.write() as transaction:
-                insert = transaction.upsert(judge_replies).values(workspace_id=self._workspace_id, key=key, reply=reply)
-                await transaction.execute(insert.on_conflict_do_nothing())
+        await self._put((key, reply))
 
-        await outlast(keep)
+    async def _read(self, keys: list[str]) -> list[str | None]:
+        query = select(judge_replies).filter_by(workspace_id=self._workspace_id).where(among(judge_replies.c.key, keys))
+        async with self._database.read() as reader:
+            found = {row.key: row.reply for row in await reader.all(query)}
+        return [found.get(key) for key in keys]
+
+    async def _write(self, replies: list[tuple[str, str]]) -> list[None]:
+        # In order, so that two workers that store the same replies cannot deadlock.
+        rows = [{"workspace_id": self._workspace_id, "key": key, "reply": reply} for key, reply in sorted(replies)]
+        async with self._database.write() as transaction:
+            await transaction.connection.execute(transaction.upsert(judge_replies).on_conflict_do_nothing(), rows)
+        return [None] * len(replies)
