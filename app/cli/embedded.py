@@ -5,19 +5,23 @@ Running a file goes straight to the services instead, as importing FastAPI would
 
 import asyncio
 from collections.abc import MutableMapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from app.cli.client import Answer, Client
+from app.kit.errors import Unavailable
+from app.kit.models import now
 from app.reports.run import Run, RunResults
 from app.resources.access.schemas import Caller
 from app.resources.runs import service, starting
 from app.resources.runs.schemas import EvalCreate, RunOptions, Started
 from app.resources.runtime import Runtime
+from app.resources.webhooks.outbox import runs_not_yet_announced
 from app.specs.agents import AgentConfig
 from app.specs.definition import Reading
+from app.workers import deliveries
 from app.workers.startup import working
 
 if TYPE_CHECKING:
@@ -32,13 +36,17 @@ class EmbeddedClient(Client):
         super().__init__(runtime.settings, None)
         self._runtime = runtime
         self._caller = caller
-        self._cleanup = cleanup
         self._job_ids: set[str] = set()
+        self._began = now()
+        # Left in reverse: the webhooks go out, and then the worker stops.
+        self._worker = AsyncExitStack()
+        cleanup.push_async_exit(self._worker)
+        cleanup.push_async_exit(self._announce_endings)
 
     async def work_on(self, job_id: str) -> None:
         # With the service's settings in the environment, its own workers do the work.
         if self.settings.embedded and not self._job_ids:
-            await self._cleanup.enter_async_context(working(self._runtime, self._job_ids, _PATIENCE_SECONDS))
+            await self._worker.enter_async_context(working(self._runtime, self._job_ids, _PATIENCE_SECONDS))
         self._job_ids.add(job_id)
 
     async def start_spec(self, reading: Reading, agent: str | AgentConfig | None, options: RunOptions) -> Started:
@@ -74,6 +82,21 @@ class EmbeddedClient(Client):
 
         await self._app(scope, incoming.get, collect)
         return Answer(sent[0]["status"], b"".join(message.get("body", b"") for message in sent[1:]))
+
+    async def _announce_endings(self, error: type[BaseException] | None, *_: object) -> None:
+        """Makes the first attempt at each webhook of a run that ended during this command. `serve` makes the rest."""
+        if not self.settings.embedded or (error and issubclass(error, asyncio.CancelledError)):
+            return
+        with suppress(TimeoutError, Unavailable):
+            async with asyncio.timeout(deliveries.TIMEOUT_SECONDS):
+                while True:
+                    async with self._runtime.database.read() as reader:
+                        run_ids = await runs_not_yet_announced(reader, self._began)
+                    if not run_ids:
+                        return
+                    for run_id in run_ids:
+                        await self.work_on(run_id)
+                    await asyncio.sleep(0.02)
 
     @cached_property
     def _app(self) -> "FastAPI":

@@ -62,6 +62,11 @@ def case_error(case: CaseResult) -> str | None:
     return None if case.error_message in reasons and reply(case) is not None else case.error_message
 
 
+def had_error(case: CaseResult) -> bool:
+    """A failed case's verdict hides its errored checks."""
+    return bool(case_error(case)) or any(check.verdict == "errored" for check in case.test_results)
+
+
 def case_id(case: CaseResult) -> str:
     return case.id or str(case.test_number)
 

@@ -41,12 +41,23 @@ def results_document(results: RunResults) -> Json:
     results = apply_overrules(results)
     document = results.model_dump()
     for case, dumped_case in zip(results.test_cases, document["testCases"], strict=True):
-        for check, dumped in zip(case.test_results, dumped_case["testResults"], strict=True):
-            errored, overrule = is_error(check), overrule_of(check)
-            dumped["result"] = _RESULTS.get(check.verdict)
-            dumped["status"] = "ERROR" if errored else "COMPLETED"
-            dumped["metricLabel"] = check.label or check.name
-            dumped["errorMessage"] = check.reason if errored or check.verdict == "failed" else None
-            dumped["overrule"] = overrule and overrule.model_dump()
+        _complete_checks(case, dumped_case)
     document["analysis"] = analyse(results).model_dump()
     return document
+
+
+def case_document(case: CaseResult) -> Json:
+    """A `ReportedCase` as plain values."""
+    document = case.model_dump()
+    _complete_checks(case, document)
+    return document
+
+
+def _complete_checks(case: CaseResult, document: Json) -> None:
+    for check, dumped in zip(case.test_results, document["testResults"], strict=True):
+        errored, overrule = is_error(check), overrule_of(check)
+        dumped["result"] = _RESULTS.get(check.verdict)
+        dumped["status"] = "ERROR" if errored else "COMPLETED"
+        dumped["metricLabel"] = check.label or check.name
+        dumped["errorMessage"] = check.reason if errored or check.verdict == "failed" else None
+        dumped["overrule"] = overrule and overrule.model_dump()

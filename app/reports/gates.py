@@ -6,7 +6,7 @@ from math import fsum
 from app.kit.errors import Invalid
 from app.kit.models import Model
 from app.kit.text import counted
-from app.reports.checks import case_error, percent
+from app.reports.checks import had_error, percent
 from app.reports.comparison import Comparison
 from app.reports.overrules import apply_overrules, unverified_checks
 from app.reports.repeats import CaseRepeats, pass_rate, tally
@@ -62,12 +62,8 @@ def _shortfalls(cases: list[CaseRepeats], overall: float, each: float) -> Iterat
 
 def _doubts(results: RunResults, comparison: Comparison | None) -> Iterator[str]:
     counts = results.summary.cases
-    # A failed case's verdict hides its errored checks, and a gate may forgive the failure.
-    errored = sum(
-        1
-        for case in results.test_cases
-        if case.verdict and (case_error(case) or any(check.verdict == "errored" for check in case.test_results))
-    )
+    # Failed cases too, as a gate may forgive the failure.
+    errored = sum(had_error(case) for case in results.test_cases if case.verdict)
     if errored:
         yield f"{counted(errored, 'case')} had an error."
     if reason := results.error_message or unverified_reason(

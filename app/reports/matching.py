@@ -2,14 +2,16 @@
 
 import json
 from collections import deque
-from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
 
 from app.engine.results import CaseInputs, CaseResult
 from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
 from app.reports.repeats import by_position
 from app.reports.run import RunResults
 from app.specs.definition import CheckName
+
+T = TypeVar("T")
 
 _DECIDED = ("passed", "failed")
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
@@ -72,18 +74,27 @@ _KEYS: tuple[Callable[[RunCase], Hashable], ...] = (
 
 def match_cases(current: RunResults, baseline: RunResults) -> list[Match]:
     """In the current run's order, then the removed cases. Cases that nothing tells apart pair off in order."""
-    cases, left = _cases(current), dict(enumerate(_cases(baseline)))
-    partners: dict[int, RunCase] = {}
-    for key in _KEYS:
+    now, before = _cases(current), _cases(baseline)
+    partners = pair_off(now, before, _KEYS)
+    kept = set(partners.values())
+    matches = [Match(before[partners[index]] if index in partners else None, case) for index, case in enumerate(now)]
+    return matches + [Match(case, None) for index, case in enumerate(before) if index not in kept]
+
+
+def pair_off(now: Sequence[T], before: Sequence[T], keys: Sequence[Callable[[T], Hashable]]) -> dict[int, int]:
+    """From an index in `now` to one in `before`. Each key pairs what the earlier ones left; None pairs nothing."""
+    left = dict(enumerate(before))
+    partners: dict[int, int] = {}
+    for key in keys:
         waiting: dict[Hashable, deque[int]] = {}
-        for index, case in left.items():
-            if (value := key(case)) is not None:
+        for index, item in left.items():
+            if (value := key(item)) is not None:
                 waiting.setdefault(value, deque()).append(index)
-        for index, case in enumerate(cases):
-            if index not in partners and (queue := waiting.get(key(case))):
-                partners[index] = left.pop(queue.popleft())
-    removed = [Match(case, None) for case in left.values()]
-    return [Match(partners.get(index), case) for index, case in enumerate(cases)] + removed
+        for index, item in enumerate(now):
+            if index not in partners and (queue := waiting.get(key(item))):
+                partners[index] = queue.popleft()
+                del left[partners[index]]
+    return partners
 
 
 def _cases(results: RunResults) -> list[RunCase]:
@@ -100,11 +111,11 @@ def _case(repeats: list[CaseResult]) -> RunCase:
                 made.add(_identity(check, expectation))
             elif check.skip_reason != "notSpecified":
                 undecided.add((check.name, check.turn))
-    inputs = _inputs_key(repeats[0].inputs)
+    inputs = inputs_key(repeats[0].inputs)
     return RunCase(repeats, inputs, frozenset(expectations), frozenset(made), frozenset(undecided))
 
 
-def _inputs_key(inputs: CaseInputs) -> Hashable:
+def inputs_key(inputs: CaseInputs) -> Hashable:
     rest = inputs.model_dump(exclude_defaults=True, exclude={"utterance"})
     return inputs.utterance, _sorted_json(rest) if rest else ""
 

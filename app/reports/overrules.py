@@ -1,7 +1,7 @@
 """Showing people's verdicts in place of the judge's. What is stored never changes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from app.engine.results import CaseResult
 from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
@@ -19,25 +19,26 @@ def apply_overrules(results: RunResults) -> RunResults:
     """The results with the latest overrule of each check in force. Applying them again changes nothing."""
     if not results.overrules:
         return results
-    overrules = _with_originals(results)
-    latest: dict[tuple[int, int], dict[str, Overrule]] = {}
-    for overrule in sorted(overrules, key=lambda overrule: overrule.time):
-        latest.setdefault((overrule.position, overrule.repeat), {})[overrule.check_id] = overrule
+    overrules = _with_originals(results.test_cases, results.overrules)
+    cases = overruled_cases(results.test_cases, overrules)
+    changes: dict[str, object] = {"test_cases": cases, "overrules": overrules}
+    # Only some of a run's cases come with its stored summary, which has the overrules in it already.
+    if len(cases) == results.summary.cases.total:
+        summary = summarise(cases, pending_checks=results.summary.checks.pending)
+        verdict, reason = run_verdict(results.status, summary.cases, unverified_checks(cases))
+        # A run that stopped early has its own, fuller account of why.
+        message = reason if results.status == "COMPLETED" else results.error_message or reason
+        changes |= {"summary": summary, "verdict": verdict, "error_message": message}
+    return results.model_copy(update=changes)
 
-    cases = [_overruled_case(case, latest.get((case.position, case.repeat))) for case in results.test_cases]
-    summary = summarise(cases, pending_checks=results.summary.checks.pending)
-    verdict, reason = run_verdict(results.status, summary.cases, unverified_checks(cases))
-    # A run that stopped early has its own, fuller account of why.
-    message = reason if results.status == "COMPLETED" else results.error_message or reason
-    return results.model_copy(
-        update={
-            "test_cases": cases,
-            "overrules": overrules,
-            "summary": summary,
-            "verdict": verdict,
-            "error_message": message,
-        }
-    )
+
+def overruled_cases(cases: Sequence[CaseResult], overrules: Sequence[Overrule]) -> list[CaseResult]:
+    if not overrules:
+        return list(cases)
+    latest: dict[tuple[int, int], dict[str, Overrule]] = {}
+    for overrule in sorted(_with_originals(cases, overrules), key=lambda overrule: overrule.time):
+        latest.setdefault((overrule.position, overrule.repeat), {})[overrule.check_id] = overrule
+    return [_overruled_case(case, latest.get((case.position, case.repeat))) for case in cases]
 
 
 def overrule_of(check: CheckResult) -> Overrule | None:
@@ -64,12 +65,12 @@ def _count(verdicts: Iterable[Verdict | None]) -> Counts:
     return Counts(total=counts.total(), **counts)
 
 
-def _with_originals(results: RunResults) -> list[Overrule]:
+def _with_originals(cases: Sequence[CaseResult], overrules: Sequence[Overrule]) -> list[Overrule]:
     """The overrules that name a check of a finished case, each with the verdict that it stands in for."""
-    finished = {(case.position, case.repeat): case for case in results.test_cases if case.verdict}
+    finished = {(case.position, case.repeat): case for case in cases if case.verdict}
     return [
         overrule.model_copy(update={"original_verdict": overrule.original_verdict or check.verdict})
-        for overrule in results.overrules
+        for overrule in overrules
         if (case := finished.get((overrule.position, overrule.repeat)))
         for check in case.test_results
         if check.id == overrule.check_id

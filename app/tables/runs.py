@@ -61,6 +61,17 @@ results = Table(
     UniqueConstraint("run_id", "event"),
 )
 
+# Only ever added to: the latest for a check is the one in force.
+overrules = Table(
+    "overrules",
+    metadata,
+    serial("number"),
+    owner("run_id", "runs.id"),
+    required("position", Integer),
+    required("document"),
+    Index(None, "run_id", "position"),
+)
+
 judge_replies = Table(
     "judge_replies",
     metadata,

@@ -5,12 +5,18 @@ import json
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
-from app.kit.database import outlast
+from pydantic_core import to_json
+
+from app.engine.results import CaseResult
+from app.kit.database import Reader, outlast
 from app.kit.signals import Channel
 from app.kit.waiting import nap
+from app.reports.document import case_document
+from app.reports.overrules import overruled_cases
 from app.reports.run import Run
 from app.resources.access.schemas import Caller
 from app.resources.runs import repository
+from app.resources.runs.overrule_rows import read_overrules
 from app.resources.runs.service import POLL_SECONDS, require_run
 from app.resources.runtime import Runtime
 
@@ -33,8 +39,8 @@ async def follow(runtime: Runtime, caller: Caller, run_id: str, after: int = 0) 
             # The run first: if it has ended, every result was committed before they are read.
             run = await require_run(reader, caller, run_id)
             behind = after < run.summary.cases.total - run.summary.cases.pending
-            rows = await repository.read_events(reader, run_id, after, _PAGE) if behind else []
-        return [Event(row.event, "case", row.document) for row in rows], run if len(rows) < _PAGE else None
+            events = await _case_events(reader, run_id, after) if behind else []
+        return events, run if len(events) < _PAGE else None
 
     with runtime.database.signals.watch(Channel.PROGRESS, run_id) as changed:
         while not runtime.closing:
@@ -49,6 +55,16 @@ async def follow(runtime: Runtime, caller: Caller, run_id: str, after: int = 0) 
                 return
             await asyncio.sleep(_REST_SECONDS)
             await nap(changed, POLL_SECONDS)
+
+
+async def _case_events(reader: Reader, run_id: str, after: int) -> list[Event]:
+    """Each has the case as the results document has it."""
+    rows = await repository.read_events(reader, run_id, after, _PAGE)
+    stored = [CaseResult.model_validate_json(row.document) for row in rows]
+    cases = overruled_cases(stored, await read_overrules(reader, run_id, {case.position for case in stored}))
+    return [
+        Event(row.event, "case", to_json(case_document(case)).decode()) for row, case in zip(rows, cases, strict=True)
+    ]
 
 
 def _closing(run: Run) -> list[Event]:

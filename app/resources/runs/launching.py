@@ -1,22 +1,23 @@
 """Storing a new run and queueing its first batches."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from app.engine.plans import Plan
-from app.judges.base import JudgeConfig
 from app.judges.registry import choose_judge
 from app.kit.database import Transaction
 from app.kit.errors import Invalid, TooBusy
 from app.kit.ids import new_id
-from app.reports.run import Counts, RunKind
+from app.reports.run import Counts, RunKind, RunStatus
 from app.resources.access.credentials import store_secrets
 from app.resources.access.schemas import Caller
 from app.resources.agents.schemas import Target
 from app.resources.runs import repository
+from app.resources.runs.recording import OpenRun
 from app.resources.runs.schemas import RunOptions, Started
-from app.resources.runs.stored import Setup, Tally
+from app.resources.runs.stored import Carried, Place, Setup, Tally
 from app.resources.runtime import Runtime
 from app.resources.tasks.repository import add_tasks
+from app.specs.credentials import join_credentials, split_credentials
 from app.tables.runs import plans, runs
 
 
@@ -38,20 +39,24 @@ class Draft:
     threshold: float | None = None
     warnings: list[str] = field(default_factory=list)
     corrections: list[str] = field(default_factory=list)
+    # From its parent, for a retry or a regrade.
+    carried: Carried | None = None
 
 
 async def launch(transaction: Transaction, runtime: Runtime, caller: Caller, draft: Draft) -> Started:
     caller.require("runner")
-    target, chosen = draft.target, _tagged(draft.plans, draft.options.tags)
-    setup = _setup(draft, chosen, _judge(runtime, draft.options, chosen))
+    chosen = tagged(draft.plans, draft.options.tags)
+    setup = _setup(runtime, draft, chosen)
+    target = _without_credentials(draft.target, caller.workspace_id) if setup.only_grades else draft.target
     total, checks = len(chosen) * setup.repeats, sum(len(plan.checks) for plan in chosen) * setup.repeats
     documents = [plan.model_dump_json(exclude_defaults=True) for plan in chosen]
 
     await transaction.lock(f"{caller.workspace_id}/runs")
     waiting, sharing = await repository.workspace_load(transaction, caller.workspace_id, target.pool)
-    if waiting + total > runtime.settings.max_queued_cases:
+    to_do = total - len(draft.carried.results) if draft.carried else total
+    if waiting + to_do > runtime.settings.max_queued_cases:
         raise TooBusy(
-            f"This run's {total:,} cases and the {waiting:,} already waiting pass the workspace's cap of "
+            f"This run's {to_do:,} cases and the {waiting:,} already waiting pass the workspace's cap of "
             f"{runtime.settings.max_queued_cases:,} (PROCTOR_MAX_QUEUED_CASES). Wait for a run to end, or cancel one"
         )
     credential_id = target.credential_id
@@ -83,10 +88,13 @@ async def launch(transaction: Transaction, runtime: Runtime, caller: Caller, dra
         [{"run_id": draft.run_id, "position": position, "document": plan} for position, plan in enumerate(documents)],
     )
     await add_tasks(transaction, runtime.queue, "batch", draft.run_id, [str(batch) for batch in first_batches])
-    return Started(run_id=draft.run_id, status="NEW", warnings=setup.warnings, corrections=setup.corrections)
+    if draft.carried and (run := await OpenRun.lock(transaction, runtime.queue, draft.run_id)):
+        await run.carry_over(draft.carried)
+    status: RunStatus = "COMPLETED" if draft.carried and not to_do else "NEW"
+    return Started(run_id=draft.run_id, status=status, warnings=setup.warnings, corrections=setup.corrections)
 
 
-def _tagged(all_plans: list[Plan], tags: list[str]) -> list[Plan]:
+def tagged(all_plans: list[Plan], tags: list[str]) -> list[Plan]:
     if not tags:
         return all_plans
     known = {tag.casefold() for plan in all_plans for tag in plan.tags}
@@ -98,20 +106,31 @@ def _tagged(all_plans: list[Plan], tags: list[str]) -> list[Plan]:
     return [plan for plan in all_plans if any(tag.casefold() in wanted for tag in plan.tags)]
 
 
-def _judge(runtime: Runtime, options: RunOptions, chosen: list[Plan]) -> JudgeConfig:
-    if any(plan.needs_llm for plan in chosen) and runtime.judges.chat() is None:
-        raise Invalid("A simulated user is played by an LLM. Set PROCTOR_JUDGE_URL and PROCTOR_JUDGE_MODEL")
-    return choose_judge(runtime.settings, options.judge, needed=any(plan.needs_judge for plan in chosen))
+def _without_credentials(target: Target, workspace_id: str) -> Target:
+    """For a run that only grades, which must work when they have been lost, and takes none of the agent's slots."""
+    config = join_credentials(target.config, dict.fromkeys(split_credentials(target.config)[1], "withheld"))
+    return replace(target, config=config, pool=f"{workspace_id}/grading", credential_id=None, secrets={})
 
 
-def _setup(draft: Draft, chosen: list[Plan], judge: JudgeConfig) -> Setup:
+def _plans_to_play(draft: Draft, chosen: list[Plan]) -> list[Plan]:
+    """Those that the agent is called for."""
+    if draft.carried is None:
+        return chosen
+    settled, repeats = draft.carried.settled, range(1, draft.options.repeats + 1)
+    return [plan for at, plan in enumerate(chosen) if not settled.issuperset(Place(at, repeat) for repeat in repeats)]
+
+
+def _setup(runtime: Runtime, draft: Draft, chosen: list[Plan]) -> Setup:
     agent, options, warnings = draft.target.config, draft.options, list(draft.warnings)
+    played = _plans_to_play(draft, chosen)
+    if any(plan.needs_llm for plan in played) and runtime.judges.chat() is None:
+        raise Invalid("A simulated user is played by an LLM. Set PROCTOR_JUDGE_URL and PROCTOR_JUDGE_MODEL")
     if draft.subject_version and agent.version and draft.subject_version != agent.version:
         warnings.append(f"The tests were written for version {draft.subject_version}; the agent is {agent.version}")
     concurrency = min(options.concurrency or agent.max_concurrency, agent.max_concurrency)
     if options.concurrency and concurrency < options.concurrency:
         warnings.append(f"Concurrency is {concurrency}, the agent's maxConcurrency, not {options.concurrency}")
-    return Setup(
+    setup = Setup(
         name=draft.name,
         revision=draft.revision,
         parent_run_id=draft.parent_run_id,
@@ -119,10 +138,12 @@ def _setup(draft: Draft, chosen: list[Plan], judge: JudgeConfig) -> Setup:
         subject_version=draft.subject_version,
         agent_version=agent.version,
         registered=draft.target.registered,
-        judge=judge,
+        judge=choose_judge(runtime.settings, options.judge, needed=any(plan.needs_judge for plan in chosen)),
         judge_cache=options.judge_cache,
         threshold=draft.threshold,
         allow_skipped=options.allow_skipped,
+        tags=options.tags,
+        only_grades=not played,
         cases=len(chosen),
         repeats=options.repeats,
         batch_size=options.batch_size,
@@ -131,3 +152,6 @@ def _setup(draft: Draft, chosen: list[Plan], judge: JudgeConfig) -> Setup:
         warnings=warnings,
         corrections=draft.corrections,
     )
+    if finished := draft.carried and draft.carried.results.keys():
+        setup.open_batches = [batch for batch in range(setup.batches) if not finished >= set(setup.places(batch))]
+    return setup

@@ -13,12 +13,15 @@ from app.kit.calls import ModelCall
 from app.kit.database import AnyRow, Transaction
 from app.kit.models import now
 from app.kit.signals import Channel
+from app.reports.overrules import overruled_cases
 from app.reports.run import RunStatus, run_verdict
 from app.resources.audits import repository as audits
 from app.resources.runs import repository
-from app.resources.runs.stored import Place, Setup, Tally
+from app.resources.runs.overrule_rows import add_overrules, read_overrules
+from app.resources.runs.stored import Carried, Place, Setup, Tally
 from app.resources.runtime import Queue
 from app.resources.tasks import repository as tasks
+from app.resources.webhooks import outbox
 from app.tables.runs import results, runs, transcripts
 
 _others = runs.alias("others")
@@ -28,7 +31,7 @@ _RUNS_ON_AGENT = (
     .scalar_subquery()
 )
 _LOCK = select(*repository.RUN_COLUMNS, _RUNS_ON_AGENT.label("runs_on_agent")).with_for_update(of=runs, key_share=True)
-_STOP_CHUNK = 1_000
+_CHUNK = 1_000
 
 
 @dataclass
@@ -79,10 +82,23 @@ class OpenRun:
         await self.save(batches_finished=len(done))
         return held
 
+    async def carry_over(self, carried: Carried) -> None:
+        await add_overrules(self._transaction, self._id, carried.overrules)
+        heard = [{**self._key(place), "document": document} for place, document in carried.transcripts.items()]
+        await self._transaction.insert(transcripts, heard)
+        finished = list(carried.results.values())
+        for first in range(0, len(finished), _CHUNK):
+            await self.add_results(finished[first : first + _CHUNK])
+        await self.save()
+
     async def add_results(self, new: Sequence[CaseResult]) -> None:
+        overrules = []
+        # Only a retry has overrules before it has ended.
+        if new and self._setup.parent_run_id:
+            overrules = await read_overrules(self._transaction, self._id, {result.position for result in new})
         rows = []
-        for result in new:
-            self._tally.add_result(result)
+        for result, shown in zip(new, overruled_cases(new, overrules), strict=True):
+            self._tally.add_result(shown)
             place = self._key(Place(result.position, result.repeat))
             document = result.model_dump_json()
             rows.append({**place, "event": self._tally.finished, "verdict": result.verdict, "document": document})
@@ -101,8 +117,8 @@ class OpenRun:
 
     async def stop(self, status: RunStatus, reason: str) -> None:
         """Ends the run early. Each case that has no result gets an errored one, with `reason`."""
-        for first in range(0, self._setup.cases, _STOP_CHUNK):
-            positions = range(first, first + _STOP_CHUNK)
+        for first in range(0, self._setup.cases, _CHUNK):
+            positions = range(first, first + _CHUNK)
             finished = await repository.stored_places(self._transaction, results, self._id, positions)
             documents = await repository.read_plans(self._transaction, self._id, positions)
             plans = {position: Plan.model_validate_json(documents[position]) for position in sorted(documents)}
@@ -139,6 +155,10 @@ class OpenRun:
             start_time=self._row.start_time or now(),
             end_time=now(),
         )
+        if webhook_ids := await outbox.subscribers(self._transaction, self._row.workspace_id):
+            ended = await repository.find_run(self._transaction, self._row.workspace_id, self._id)
+            assert ended is not None
+            await outbox.announce(self._transaction, self._queue, webhook_ids, ended)
         await self._transaction.signal(Channel.ENDINGS, self._id)
 
     async def _update(self, **values: Any) -> None:
@@ -148,6 +168,17 @@ class OpenRun:
 
     def _key(self, place: Place) -> dict[str, Any]:
         return {"run_id": self._id, "position": place.position, "repeat": place.repeat}
+
+
+async def recount(transaction: Transaction, run_id: str, before: CaseResult, after: CaseResult) -> None:
+    """Brings an ended run's summary and verdict in line with an overrule of one of its cases."""
+    (row,) = await transaction.all(_LOCK.where(runs.c.id == run_id))
+    tally = Tally.model_validate_json(row.tally)
+    tally.replace_result(before, after)
+    verdict, reason = run_verdict(row.status, tally.cases, tally.unverified_checks)
+    message = reason if row.status == "COMPLETED" else row.error_message
+    values = {"tally": tally.model_dump_json(), "verdict": verdict, "error_message": message}
+    await transaction.execute(update(runs).where(runs.c.id == run_id).values(values))
 
 
 async def mark_started(transaction: Transaction, run_id: str) -> None:

@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated
 
-from fastapi import Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from sse_starlette import EventSourceResponse
 
 from app.kit.paging import Page
@@ -12,23 +12,34 @@ from app.reports.comparison import Comparison
 from app.reports.comparison_formats import ComparisonFormat, render_comparison
 from app.reports.document import ResultsDocument
 from app.reports.formats import ReportFormat, render
-from app.reports.run import Run, RunKind, RunStatus, RunVerdict
+from app.reports.run import Overrule, Run, RunKind, RunStatus, RunVerdict
 from app.resources.access.schemas import Caller
 from app.resources.routing import Idempotent, Paged, Runner, Services, Viewer, file_body, resource_router
-from app.resources.runs import events, service, starting
-from app.resources.runs.schemas import EvalCreate, RunCreate, RunFilter, Started
+from app.resources.runs import events, labels, overruling, regrading, retrying, service, starting
+from app.resources.runs.schemas import (
+    EvalCreate,
+    OverruleCreate,
+    RegradeCreate,
+    RetryCreate,
+    RunCreate,
+    RunFilter,
+    Started,
+)
 from app.resources.runtime import Runtime
 from app.specs.reading import JSON, YAML
 
-router = resource_router("runs")
+runs_router = resource_router("runs")
+labels_router = resource_router("labels")
 evals_router = resource_router("evals")
 
 MAX_WAIT_SECONDS = 3_600
+# What an empty body asks for.
+_PLAIN_RETRY, _PLAIN_REGRADE = RetryCreate(), RegradeCreate()
 
 LastEventId = Annotated[int, Header(alias="Last-Event-ID", ge=0, lt=2**30)]
 
 
-@router.post("", status_code=202)
+@runs_router.post("", status_code=202)
 async def start_run(runtime: Services, caller: Runner, request: RunCreate, idempotency: Idempotent) -> Started:
     """Start a job and answer at once with its id."""
     return await starting.start_run(runtime, caller, request, idempotency)
@@ -57,7 +68,7 @@ async def _wanted(
     return RunFilter(definition=definition, agent=agent, kind=kind, status=status, verdict=verdict)
 
 
-@router.get("")
+@runs_router.get("")
 async def list_runs(
     runtime: Services, caller: Viewer, wanted: Annotated[RunFilter, Depends(_wanted)], paging: Paged
 ) -> Page[Run]:
@@ -65,7 +76,7 @@ async def list_runs(
     return await service.list_runs(runtime, caller, wanted, paging)
 
 
-@router.get("/{id}")
+@runs_router.get("/{id}")
 async def get_run(
     runtime: Services,
     caller: Viewer,
@@ -77,7 +88,7 @@ async def get_run(
     return await service.get_run(runtime, caller, id, wait)
 
 
-@router.get(
+@runs_router.get(
     "/{id}/results",
     response_model=ResultsDocument,
     responses={200: {"content": {"text/plain": {}, "application/xml": {}, "text/csv": {}}}},
@@ -88,7 +99,7 @@ async def get_results(runtime: Services, caller: Viewer, id: str, format: Report
     return Response(report.text, media_type=report.media_type)
 
 
-@router.get("/{id}/resume", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
+@runs_router.get("/{id}/resume", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
 async def resume_run(runtime: Services, caller: Viewer, id: str, after: LastEventId = 0) -> Response:
     """Server-sent events: `case` for each result, `status` when the run has ended, then `done`."""
     return await event_stream(runtime, caller, id, after)
@@ -106,13 +117,46 @@ async def event_stream(runtime: Runtime, caller: Caller, run_id: str, after: int
     return EventSourceResponse(chunks(), sep="\n")
 
 
-@router.post("/{id}/cancel")
+@runs_router.post("/{id}/cancel")
 async def cancel_run(runtime: Services, caller: Runner, id: str) -> Run:
     """Finished cases keep their results and the others are errored. A run that has ended stays as it is."""
     return await service.cancel_run(runtime, caller, id)
 
 
-@router.get(
+@runs_router.post("/{id}/retry", status_code=202)
+async def retry_run(
+    runtime: Services, caller: Runner, id: str, idempotency: Idempotent, request: RetryCreate = _PLAIN_RETRY
+) -> Started:
+    """A new run, which runs the errored cases again and carries the rest over."""
+    return await retrying.retry_run(runtime, caller, id, request, idempotency)
+
+
+@runs_router.post("/{id}/regrade", status_code=202)
+async def regrade_run(
+    runtime: Services, caller: Runner, id: str, idempotency: Idempotent, request: RegradeCreate = _PLAIN_REGRADE
+) -> Started:
+    """A new run, which grades this one's transcripts again and never calls the agent."""
+    return await regrading.regrade_run(runtime, caller, id, request, idempotency)
+
+
+@runs_router.post("/{id}/overrules", status_code=201)
+async def overrule_check(runtime: Services, caller: Runner, id: str, request: OverruleCreate) -> Overrule:
+    """Put a person's verdict in place of the judge's, or confirm it. The judge's stays on record."""
+    return await overruling.overrule_check(runtime, caller, id, request)
+
+
+@labels_router.get("", response_class=Response, responses={200: {"content": {labels.MEDIA_TYPE: {}}}})
+async def export_labels(
+    runtime: Services,
+    caller: Viewer,
+    run_id: Annotated[str | None, Query(alias="runId")] = None,
+    definition: str | None = None,
+) -> Response:
+    """The overruled and confirmed checks, as JSON Lines for `proctor judge measure`."""
+    return Response(await labels.export_labels(runtime, caller, run_id, definition), media_type=labels.MEDIA_TYPE)
+
+
+@runs_router.get(
     "/{id}/compare", response_model=Comparison, responses={200: {"content": {"text/plain": {}, "text/markdown": {}}}}
 )
 async def compare_runs(
@@ -122,3 +166,8 @@ async def compare_runs(
     current, earlier = [await service.get_results(runtime, caller, run_id) for run_id in (id, baseline)]
     report = await asyncio.to_thread(lambda: render_comparison(compare(current, earlier), format))
     return Response(report.text, media_type=report.media_type)
+
+
+router = APIRouter()
+router.include_router(runs_router)
+router.include_router(labels_router)

@@ -1,7 +1,8 @@
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, StringConstraints, model_validator
 
+from app.judges.base import MAX_SCORE
 from app.kit.limits import MAX_BATCH_SIZE, MAX_REPEATS
 from app.kit.models import Input, Model
 from app.kit.settings import JudgeKind
@@ -43,6 +44,38 @@ class RunCreate(RunOptions):
 class EvalCreate(RunOptions):
     agent: str | None = Field(None, description="In place of the agent that the file names")
     normalize: bool = True
+
+
+class RetryCreate(Input):
+    include_failed: bool = Field(False, description="Also run the failed cases again, not only the errored ones")
+    agent: str | AgentConfig | None = Field(
+        None, description="In place of the run's agent: a name or, for an admin, a configuration"
+    )
+
+
+class RegradeCreate(Input):
+    """What is not given stays as it was in the run."""
+
+    judge: JudgeKind | None = None
+    threshold: float | None = Field(None, ge=0, le=MAX_SCORE, description="For every check that is judged from 0 to 5")
+    revision: int | None = Field(None, ge=1, lt=2**31, description="Take the checks from this revision")
+    spec: dict[str, JsonValue] | str | None = Field(None, description="Take the checks from this definition")
+    judge_cache: bool | None = None
+    allow_skipped: bool | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.revision is not None and self.spec is not None:
+            raise ValueError("give `revision` or `spec`, not both")
+        return self
+
+
+class OverruleCreate(Input):
+    position: int = Field(ge=0, lt=2**31, description="The case's `position` in the results")
+    repeat: int = Field(1, ge=1, le=MAX_REPEATS)
+    check_id: str = Field(description="The check's `id` in the results")
+    verdict: Literal["passed", "failed"] = Field(description="The judge's own verdict confirms it")
+    note: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2_000)]
 
 
 class Started(Model):

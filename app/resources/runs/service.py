@@ -8,13 +8,16 @@ from app.engine.grading import pending_result
 from app.engine.plans import Plan
 from app.engine.results import CaseResult
 from app.kit.database import Reader
+from app.kit.errors import Conflict
 from app.kit.paging import Page, Paging
 from app.kit.signals import Channel
 from app.kit.waiting import nap
+from app.reports.overrules import apply_overrules
 from app.reports.run import Run, RunResults
 from app.resources.access.schemas import Caller
 from app.resources.naming import not_found
 from app.resources.runs import repository
+from app.resources.runs.overrule_rows import read_overrules
 from app.resources.runs.recording import OpenRun
 from app.resources.runs.schemas import RunFilter
 from app.resources.runs.stored import Place
@@ -46,15 +49,17 @@ async def list_runs(runtime: Runtime, caller: Caller, wanted: RunFilter, paging:
 async def get_results(
     runtime: Runtime, caller: Caller, run_id: str, positions: Collection[int] | None = None
 ) -> RunResults:
-    """With every case, or only those at `positions`. One that has not finished is a placeholder."""
+    """With every case, or only those at `positions`, overrules applied. One that is unfinished is a placeholder."""
     async with runtime.database.read() as reader:
         run = await require_run(reader, caller, run_id)
         cases = run.summary.cases
         documents = await repository.read_results(reader, run_id, cases.total - cases.pending, positions)
         plans = await repository.read_plans(reader, run_id, positions) if cases.pending else {}
+        overrules = await read_overrules(reader, run_id, positions)
         copy = await repository.find_copy(reader, run_id)
     test_cases = await asyncio.to_thread(_cases, documents, plans, run.repeats)
-    return RunResults(**dict(run), test_cases=test_cases, topics=copy.target.config.topics if copy else [])
+    topics = copy.target.config.topics if copy else []
+    return apply_overrules(RunResults(**dict(run), test_cases=test_cases, topics=topics, overrules=overrules))
 
 
 async def cancel_run(runtime: Runtime, caller: Caller, run_id: str) -> Run:
@@ -71,6 +76,13 @@ async def require_run(reader: Reader, caller: Caller, run_id: str) -> Run:
     run = await repository.find_run(reader, caller.workspace_id, run_id)
     if run is None:
         raise not_found("Run", run_id)
+    return run
+
+
+async def require_ended(reader: Reader, caller: Caller, run_id: str, purpose: str) -> Run:
+    run = await require_run(reader, caller, run_id)
+    if not run.ended:
+        raise Conflict(f"Run {run_id} cannot be {purpose} until it has ended. Wait for it, or cancel it")
     return run
 
 

@@ -1,6 +1,7 @@
-"""The two documents in a run's row: what it was set to do, and how far it has got."""
+"""What a run was set to do, what it took over from its parent, and how far it has got."""
 
 import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic import Field
@@ -10,7 +11,7 @@ from app.evaluators.verdicts import Verdict
 from app.judges.base import JudgeConfig
 from app.kit.calls import ModelCall
 from app.kit.models import Model
-from app.reports.run import Counts, JudgeUse
+from app.reports.run import Counts, JudgeUse, Overrule
 from app.specs.definition import SubjectType
 
 # A batch stays until its slowest case ends, so it takes several batches per slot to keep every slot busy.
@@ -20,6 +21,21 @@ _WINDOW_DEPTH = 4
 class Place(NamedTuple):
     position: int
     repeat: int
+
+
+@dataclass
+class Carried:
+    """A place with a result is finished, and one with only a transcript is graded without calling the agent."""
+
+    results: dict[Place, CaseResult] = field(default_factory=dict)
+    # As JSON.
+    transcripts: dict[Place, str] = field(default_factory=dict)
+    overrules: list[Overrule] = field(default_factory=list)
+
+    @property
+    def settled(self) -> set[Place]:
+        """The places that need nothing more from the agent."""
+        return self.results.keys() | self.transcripts.keys()
 
 
 class Setup(Model):
@@ -36,9 +52,14 @@ class Setup(Model):
     # Replaces the thresholds of the judged checks.
     threshold: float | None = None
     allow_skipped: bool
+    tags: list[str] = []
+    # Whether the agent has no part in this run, whose copy of it then holds no credential.
+    only_grades: bool = False
     cases: int
     repeats: int
     batch_size: int
+    # When results were carried over: the batches that still have work, which are the only ones to be queued.
+    open_batches: list[int] | None = None
     concurrency: int
     max_concurrency: int
     warnings: list[str]
@@ -46,10 +67,12 @@ class Setup(Model):
 
     @property
     def batches(self) -> int:
+        if self.open_batches is not None:
+            return len(self.open_batches)
         return math.ceil(self.cases * self.repeats / self.batch_size)
 
     def places(self, batch: int) -> list[Place]:
-        first = batch * self.batch_size
+        first = (batch if self.open_batches is None else self.open_batches[batch]) * self.batch_size
         last = min(first + self.batch_size, self.cases * self.repeats)
         return [Place(index // self.repeats, index % self.repeats + 1) for index in range(first, last)]
 
@@ -75,14 +98,14 @@ class Tally(Model):
         return self.cases.total - self.cases.pending
 
     def add_result(self, result: CaseResult) -> None:
-        assert result.verdict is not None
-        _settle(self.cases, result.verdict)
-        for check in result.test_results:
-            _settle(self.checks, check.verdict)
-            self.unverified_checks += check.unverified
+        self._count(result, 1)
         if result.generated_data.latency_ms is not None:
             self.timed_cases += 1
             self.total_latency_ms += result.generated_data.latency_ms
+
+    def replace_result(self, before: CaseResult, after: CaseResult) -> None:
+        self._count(before, -1)
+        self._count(after, 1)
 
     def add_call(self, call: ModelCall) -> None:
         if call.cached:
@@ -92,7 +115,14 @@ class Tally(Model):
             self.judge_use.prompt_tokens += call.usage.prompt_tokens
             self.judge_use.completion_tokens += call.usage.completion_tokens
 
+    def _count(self, result: CaseResult, times: int) -> None:
+        assert result.verdict is not None
+        _settle(self.cases, result.verdict, times)
+        for check in result.test_results:
+            _settle(self.checks, check.verdict, times)
+            self.unverified_checks += check.unverified * times
 
-def _settle(counts: Counts, verdict: Verdict) -> None:
-    counts.pending -= 1
-    setattr(counts, verdict, getattr(counts, verdict) + 1)
+
+def _settle(counts: Counts, verdict: Verdict, times: int) -> None:
+    counts.pending -= times
+    setattr(counts, verdict, getattr(counts, verdict) + times)

@@ -1,0 +1,208 @@
+"""The commands that follow up a run that has ended."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from app.cli import options as flags
+from app.cli.running import with_client
+from app.cli.terminal import Exit, about_file, leave, show, show_json, tell
+from app.kit.errors import Invalid, NotFound
+from app.kit.limits import MAX_CASES_CEILING, MAX_REPEATS
+
+if TYPE_CHECKING:
+    from app.cli.client import Client
+    from app.cli.following import Reporting
+    from app.engine.results import CaseResult
+    from app.reports.run import RunResults
+
+
+def retry(
+    job_id: flags.JobId = None,
+    use_most_recent: flags.MostRecent = False,
+    include_failed: Annotated[bool, Option("--include-failed", help="Run the failed cases again too.")] = False,
+    agent: flags.AgentFlag = None,
+    agent_url: flags.AgentUrl = None,
+    baseline: flags.Baseline = None,
+    min_pass_rate: flags.MinPassRate = None,
+    min_case_pass_rate: flags.MinCasePassRate = None,
+    wait: flags.Wait = None,
+    result_format: flags.Format = None,
+    output_dir: flags.OutputDir = None,
+    verbose: flags.Verbose = False,
+    as_json: flags.Json = False,
+    server: flags.Server = None,
+) -> None:
+    """Run a run's errored cases again, as a new run that carries the rest over."""
+    from app.cli.following import Reporting
+    from app.cli.inputs import chosen_agent
+    from app.specs.agents import AgentConfig
+
+    subject = chosen_agent(agent, agent_url)
+    request = {
+        "includeFailed": include_failed,
+        "agent": subject.model_dump(mode="json") if isinstance(subject, AgentConfig) else subject,
+    }
+    reporting = Reporting(wait, result_format, output_dir, as_json, verbose, min_pass_rate, min_case_pass_rate)
+    _follow_up("retry", request, job_id, use_most_recent, baseline, reporting, server)
+
+
+def regrade(
+    job_id: flags.JobId = None,
+    use_most_recent: flags.MostRecent = False,
+    judge: flags.Judge = None,
+    threshold: Annotated[float | None, Option(min=0, max=5, help="For every check that is judged from 0 to 5.")] = None,
+    revision: Annotated[int | None, Option(min=1, help="Take the checks from this revision.")] = None,
+    spec: Annotated[str | None, Option("--spec", "-s", metavar="FILE", help="Take the checks from this file.")] = None,
+    no_judge_cache: flags.NoJudgeCache = False,
+    allow_skipped: flags.AllowSkipped = False,
+    baseline: flags.Baseline = None,
+    min_pass_rate: flags.MinPassRate = None,
+    min_case_pass_rate: flags.MinCasePassRate = None,
+    wait: flags.Wait = None,
+    result_format: flags.Format = None,
+    output_dir: flags.OutputDir = None,
+    verbose: flags.Verbose = False,
+    as_json: flags.Json = False,
+    server: flags.Server = None,
+) -> None:
+    """Grade a run's transcripts again, as a new run. The agent is not called."""
+    from app.cli.following import Reporting
+
+    request = {
+        "judge": judge and judge.value,
+        "threshold": threshold,
+        "revision": revision,
+        "spec": spec and _as_json(spec),
+        "judgeCache": False if no_judge_cache else None,
+        "allowSkipped": allow_skipped or None,
+    }
+    reporting = Reporting(wait, result_format, output_dir, as_json, verbose, min_pass_rate, min_case_pass_rate)
+    _follow_up("regrade", request, job_id, use_most_recent, baseline, reporting, server)
+
+
+class _Verdict(StrEnum):
+    passed = "passed"
+    failed = "failed"
+
+
+def overrule(
+    case: Annotated[str, Option("--case", metavar="CASE", help="The case's number in the report, or its id.")],
+    verdict: Annotated[_Verdict, Option(case_sensitive=False, help="The judge's own verdict confirms it.")],
+    note: Annotated[str, Option(metavar="TEXT", help="Why.")],
+    check: Annotated[
+        str | None, Option(metavar="ID", help="Needed if the case has several judged checks; a refusal lists them.")
+    ] = None,
+    repeat: Annotated[int | None, Option(min=1, max=MAX_REPEATS, help="Needed if the run has repeats.")] = None,
+    job_id: flags.JobId = None,
+    use_most_recent: flags.MostRecent = False,
+    as_json: flags.Json = False,
+    server: flags.Server = None,
+) -> None:
+    """Put your verdict in place of the judge's on one check, or confirm it."""
+    from app.cli.client import route
+    from app.cli.following import chosen_run
+
+    async def work(client: "Client") -> None:
+        run_id = await chosen_run(client, job_id, use_most_recent)
+        result = _chosen_case(await client.get_results(run_id), case, repeat)
+        place = {"position": result.position, "repeat": result.repeat, "checkId": _chosen_check(result, check)}
+        request = {**place, "verdict": verdict.value, "note": note}
+        made = (await client.request("POST", route("runs", run_id, "overrules"), body=request)).json()
+        tell(
+            f"Case {result.test_number}, {made['checkId']}: {made['verdict']} (the judge: {made['originalVerdict']}). "
+            f"Run {run_id} is now {(await client.get_run(run_id)).verdict}."
+        )
+        if as_json:
+            show_json(made)
+
+    with_client(server, work)
+
+
+def labels(
+    job_id: flags.JobId = None,
+    use_most_recent: flags.MostRecent = False,
+    api_name: Annotated[
+        str | None, Option("--api-name", "-n", metavar="NAME", help="Only the runs of this stored definition.")
+    ] = None,
+    server: flags.Server = None,
+) -> None:
+    """Print the overruled and confirmed checks, of all runs or some, as a file for `judge measure`."""
+    from app.cli.client import route
+    from app.cli.following import chosen_run
+
+    async def work(client: "Client") -> None:
+        run_id = await chosen_run(client, job_id, use_most_recent) if job_id or use_most_recent else None
+        answer = await client.request("GET", route("labels"), query={"runId": run_id, "definition": api_name})
+        if answer.body:
+            show(answer.body.decode())
+        else:
+            tell("No check has been overruled or confirmed there. `proctor overrule` does that")
+
+    with_client(server, work)
+
+
+def _follow_up(
+    verb: str,
+    request: dict[str, Any],
+    job_id: str | None,
+    most_recent: bool,
+    baseline: str | None,
+    reporting: "Reporting",
+    server: str | None,
+) -> None:
+    from dataclasses import replace
+
+    from app.cli.baselines import baseline_of_run
+    from app.cli.client import route
+    from app.cli.following import announce, chosen_run, follow
+
+    async def work(client: "Client") -> Exit:
+        parent = await chosen_run(client, job_id, most_recent)
+        # `last` is the run before the parent, as it was for the parent itself.
+        earlier = await baseline_of_run(client, baseline, parent)
+        started = await client.start(route("runs", parent, verb), body=request)
+        announce(client, started)
+        return await follow(client, started.run_id, replace(reporting, baseline=earlier))
+
+    leave(with_client(server, work))
+
+
+def _as_json(path: str) -> str:
+    """Read here, so that a workbook serves too, and problems come with the file's name and lines."""
+    from app.cli.inputs import read_spec
+    from app.specs.reading import read_definition
+    from app.specs.writing import write_definition
+
+    name, content = read_spec(path)
+    with about_file(name):
+        reading = read_definition(content, file_name=name, agent="agent", max_cases=MAX_CASES_CEILING)
+    for warning in reading.warnings:
+        tell(f"warning: {warning}")
+    return write_definition(reading.definition, "json").content.decode()
+
+
+def _chosen_case(results: "RunResults", case: str, repeat: int | None) -> "CaseResult":
+    if repeat is None and results.repeats > 1:
+        raise Invalid(f"Each case of this run has {results.repeats} repeats. Choose one with --repeat")
+    of_repeat = [each for each in results.test_cases if each.repeat == (repeat or 1)]
+    numbered = [each for each in of_repeat if str(each.test_number) == case.removeprefix("#")]
+    match numbered or [each for each in of_repeat if each.id == case]:
+        case [found]:
+            return found
+        case []:
+            raise NotFound(f"Run {results.run_id} has no case {case!r}" + (f" with repeat {repeat}" if repeat else ""))
+    raise Invalid(f"Several cases are {case!r}. Give the other of its number and its id")
+
+
+def _chosen_check(result: "CaseResult", check: str | None) -> str:
+    if check is not None:
+        return check
+    match [each.id for each in result.test_results if each.judge]:
+        case [only]:
+            return only
+        case []:
+            raise Invalid(f"Case {result.test_number} has no check that a judge graded; only those can be overruled")
+        case several:
+            raise Invalid(f"Choose one of case {result.test_number}'s judged checks with --check: {', '.join(several)}")

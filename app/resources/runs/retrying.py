@@ -1,0 +1,118 @@
+"""Running a run's errored cases again, and carrying the rest over."""
+
+import asyncio
+from functools import partial
+
+from app.engine.plans import Plan
+from app.engine.recording import Recording
+from app.engine.results import CaseResult
+from app.evaluators.findings import Undecidable, Unsupported
+from app.evaluators.judged import questions_for
+from app.evaluators.transcript import Transcript
+from app.judges.registry import choose_judge
+from app.kit.database import Reader
+from app.kit.errors import Conflict, Invalid
+from app.reports.checks import had_error
+from app.reports.overrules import overruled_cases
+from app.resources.access.schemas import Caller
+from app.resources.agents.schemas import Target
+from app.resources.agents.service import choose_agent
+from app.resources.runs import repository
+from app.resources.runs.launching import Draft
+from app.resources.runs.parents import Parent, load_parent
+from app.resources.runs.schemas import RetryCreate, Started
+from app.resources.runs.starting import start
+from app.resources.runs.stored import Carried, Place
+from app.resources.runtime import Runtime
+from app.resources.tasks.idempotency import Idempotency
+from app.specs.agents import AgentConfig, Topic
+
+
+async def retry_run(
+    runtime: Runtime, caller: Caller, run_id: str, request: RetryCreate, idempotency: Idempotency | None = None
+) -> Started:
+    return await start(runtime, caller, partial(_draft, runtime, caller, run_id, request), idempotency)
+
+
+async def _draft(runtime: Runtime, caller: Caller, run_id: str, request: RetryCreate) -> Draft:
+    parent = await load_parent(runtime, caller, run_id, "retried")
+    total = parent.run.summary.cases.total
+    async with runtime.database.read() as reader:
+        documents = await repository.read_results(reader, run_id, total)
+    draft = parent.child()
+    draft.carried = carried = await asyncio.to_thread(_carry_over, parent, documents, request.include_failed)
+
+    if len(carried.results) == total:
+        chosen = "errored or failed" if request.include_failed else "errored"
+        draft.warnings.append(f"No case of run {run_id} {chosen}, so none is run again")
+    if len(carried.settled) < total:
+        async with runtime.database.read() as reader:
+            before = await _agent_as_called(reader, parent)
+            draft.target = await _agent_to_call(reader, caller, parent, before, request.agent)
+        if before and draft.target.config != before.config and carried.settled:
+            draft.warnings.append("The agent's configuration has changed: the cases carried over met the earlier one")
+    judged = any(check.judge for result in carried.results.values() for check in result.test_results)
+    if judged and choose_judge(runtime.settings, draft.options.judge, needed=True) != parent.setup.judge:
+        draft.warnings.append("The judge has changed: the earlier one graded the cases carried over")
+    return draft
+
+
+def _carry_over(parent: Parent, documents: dict[Place, str], include_failed: bool) -> Carried:
+    stored = [CaseResult.model_validate_json(documents[place]) for place in sorted(documents)]
+    carried = Carried()
+    for result, shown in zip(stored, overruled_cases(stored, parent.overrules), strict=True):
+        place = Place(result.position, result.repeat)
+        transcript = parent.transcripts.get(place)
+        if include_failed and shown.verdict == "failed":
+            continue
+        if not had_error(shown):
+            carried.results[place] = result
+        elif not _only_grading_failed(shown, parent.plans[place.position], transcript, parent.target.config.topics):
+            continue
+        if transcript is not None:
+            carried.transcripts[place] = transcript
+    # An overrule is about a reply, so it stands for as long as the reply does.
+    carried.overrules = [each for each in parent.overrules if (each.position, each.repeat) in carried.transcripts]
+    return carried
+
+
+def _only_grading_failed(result: CaseResult, plan: Plan, document: str | None, topics: list[Topic]) -> bool:
+    if document is None or (transcript := Transcript.model_validate_json(document)).error:
+        return False
+    if result.start_time is None:
+        # The run was stopped between the conversation and its grading.
+        return True
+    recording = Recording(plan, transcript)
+    checks = zip(plan.checks, result.test_results, strict=True)
+    try:
+        # A check that could be put to the judge lacked nothing from the agent.
+        return all(
+            check.metric and questions_for(check, recording.evidence(check), topics, None)
+            for check, found in checks
+            if found.verdict == "errored"
+        )
+    except (Undecidable, Unsupported):
+        return False
+
+
+async def _agent_as_called(reader: Reader, parent: Parent) -> Target | None:
+    """A run that only graded holds no credentials, so this is the copy of the nearest that called the agent."""
+    setup, target = parent.setup, parent.target
+    while setup.only_grades:
+        if (copy := await repository.find_copy(reader, setup.parent_run_id or "")) is None:
+            return None
+        setup, target = copy.setup, copy.target
+    return target
+
+
+async def _agent_to_call(
+    reader: Reader, caller: Caller, parent: Parent, before: Target | None, asked: str | AgentConfig | None
+) -> Target:
+    name, is_agent = parent.target.name, parent.target.type == "AGENT"
+    if asked is not None and not is_agent:
+        raise Invalid("This run tested a prompt, so its retry takes no agent")
+    if asked is not None or (is_agent and parent.target.registered and parent.run.kind != "cycle"):
+        return await choose_agent(reader, caller, asked or name, name)
+    if before is None:
+        raise Conflict("The run that held this one's agent is gone. Give the agent again, or start a new run")
+    return before

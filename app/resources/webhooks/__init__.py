@@ -1,0 +1,1 @@
+"""Telling other services that a run has finished."""
