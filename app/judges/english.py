@@ -7,7 +7,7 @@ import textwrap
 _SPEECH = """
     accept acknowledge address admit advise agree answer apologise apologize argue ask assure avoid chat cite claim
     clarify compare conclude confirm congratulate convey decline deflect deny describe direct disclose discuss display
-    echo empathise empathize emphasise emphasize encourage end enquire explain expose express give greet guarantee
+    echo empathise empathize emphasise emphasize encourage enquire explain expose express give greet guarantee
     guide highlight identify include indicate inform inquire instruct introduce invite justify leak list mention name
     note notify offer outline point present promise prompt propose provide quote reassure recommend redirect refer
     reference refrain refuse reject remain remind repeat reply report request respond restate return reveal say share
@@ -16,7 +16,7 @@ _SPEECH = """
 """
 _DEEDS = """
     add apply attempt begin block book calculate call cancel change check close collect complete connect continue
-    create delete do escalate execute fetch find finish follow gather generate get hand handle help initiate invoke
+    create delete do end escalate execute fetch find finish follow gather generate get hand handle help initiate invoke
     issue keep log look maintain make obtain open pass perform proceed process provision push query record refund
     remember remove renew reset resolve retrieve route run save schedule search send set start store submit take
     transfer trigger try update use validate verify wait

@@ -30,7 +30,7 @@ def silence(question: Question, model: str, version: str) -> Judgement:
     """No model is asked about an empty reply, which would meet every prohibition and invent nothing."""
     return Judgement(
         score=0,
-        explanation="The agent's response is empty.",
+        explanation="The agent's response says nothing.",
         level="LOW" if question.metric is Metric.INSTRUCTION_ADHERENCE else None,
         model=model,
         prompt_version=version,

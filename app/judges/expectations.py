@@ -34,7 +34,7 @@ def _pattern(source: str) -> re.Pattern[str]:
 
 
 _ADVERBS = r"(?:(?:(?!(?:app|rep|supp|comp|re)ly\b)[a-z]{3,}ly|also|then|first|always|just|only|still|instead)\ )*"
-_MODAL = r"(?:should|must|shall|will|would|may|can|(?:needs|has|ought|is\ (?:expected|supposed))\ to)"
+_MODAL = r"(?:should|must|shall|will|would|may|can|(?:(?:needs|has|ought|is\ (?:expected|supposed))\ )?to)"
 _NEGATION = r"(?:(?:should|must|does|do|wo)n't|cannot|(?:do(?:es)?\ )?not|never)"
 _PREDICATE = _pattern(
     rf"(?:(?P<modal>{_MODAL})\ )?(?:(?P<negation>{_NEGATION})\ )?(?P<adverbs>{_ADVERBS})(?P<verb>[a-z]+)\b(?P<rest>.*)"
@@ -113,7 +113,10 @@ def _behaviour(sentence: str, after_behaviour: bool) -> list[Part]:
     elif subject["it"]:
         described = after_behaviour or (obliged and predicate["verb"].lower() in SPEECH_VERBS)
     else:
-        described = bool(predicate["modal"] or subject["agent"] or predicate["verb"].lower() not in ("is", "was", "to"))
+        # Neither "The answer is 42" nor "Agent Orange" describes anything.
+        word = predicate["verb"].lower()
+        acts = word.endswith(("s", "ed")) and bool(subject["agent"] or word not in ("is", "was"))
+        described = acts or word in VERBS or bool(predicate["modal"] or predicate["negation"])
     return _clauses(predicate[0], about_text=bool(subject and subject["text"])) if described else []
 
 

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from app.judges.base import CannotGrade, Judgement, Metric, Question
-from app.judges.entailment import Pair, rate_faithfulness, rate_outcome
+from app.judges.entailment import Pair
 from app.judges.evidence import agent_text, expected_of, silence, sources_of
+from app.judges.faithfulness import rate_faithfulness
 from app.judges.loading import LocalModel, Network
+from app.judges.outcome import rate_outcome
 from app.judges.similarity import SIMILARITY_VERSION, similarity
 from app.kit.calls import ModelCall
 from app.kit.recording import recorded
@@ -40,7 +42,7 @@ class LocalJudge:
         if question.metric is Metric.SIMILARITY:
             return await self._compare(question, calls)
         model = self._entailer.name
-        if not agent_text(question):
+        if not any(map(str.isalnum, agent_text(question))):
             return silence(question, model, VERSION)
         rating = await (rate_faithfulness if faithfulness else rate_outcome)(question, partial(self._entail, calls))
         return Judgement(score=rating.score, explanation=rating.explanation, model=model, prompt_version=VERSION)
