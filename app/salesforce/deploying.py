@@ -143,8 +143,9 @@ def _successes(changes: Changeset, applied: Applied) -> Iterator[Json]:
 
 def _failure(component: Component, problem: Problem) -> Json:
     # `sf agent test create` shows only the text, so the line is in there too.
-    failure = {"success": False, "problem": str(problem), "problemType": "Error"}
-    return _message(component, None, **failure, **({"lineNumber": problem.line} if problem.line else {}))
+    failure = _message(component, None, success=False, problem=str(problem), problemType="Error")
+    # The CLI drops a line that comes without a column.
+    return failure | {"lineNumber": problem.line, "columnNumber": 1} if problem.line else failure
 
 
 def _message(component: Component, warning: str | None, **facts: object) -> Json:
