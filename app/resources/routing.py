@@ -2,9 +2,10 @@
 
 import asyncio
 import hashlib
+import json
 import warnings
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.routing import APIRoute
@@ -13,6 +14,7 @@ from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BaseModel
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
+from app.kit import logs
 from app.kit.models import Model
 from app.kit.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Paging
 from app.resources.access.schemas import Caller, Role
@@ -114,15 +116,17 @@ class _Route(APIRoute):
         body = self.body_field.field_info if self.body_field else None
 
         def parse(content: bytes) -> BaseModel:
-            assert body is not None and body.annotation is not None
-            model: BaseModel = load_document(content).parse(body.annotation)
-            return model
+            assert body is not None
+            return load_document(content).parse(cast(type[BaseModel], body.annotation))
 
         async def handle_checked(request: Request) -> Response:
             await access(request)
             if body is not None and (content := await request.body()):
                 request = _ParsedRequest(request, content, await asyncio.to_thread(parse, content))
-            return await handle(request)
+            response = await handle(request)
+            if response.status_code == 202:
+                logs.run_id.set(json.loads(bytes(response.body)).get("runId"))
+            return response
 
         return handle_checked
 

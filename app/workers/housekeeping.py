@@ -10,6 +10,7 @@ from app.kit.database import Transaction
 from app.kit.models import now
 from app.resources.retention import repository
 from app.resources.runtime import Runtime
+from app.tables.generations import generations
 from app.tables.runs import judge_replies
 from app.tables.tasks import idempotency_keys
 
@@ -40,4 +41,5 @@ def _steps(retention_days: float | None) -> Iterator[Callable[[Transaction], Awa
         before = now() - retention
         yield partial(repository.delete_runs, before=before)
         yield partial(repository.delete_audits, before=before)
-        yield partial(repository.delete_older, time=judge_replies.c.created_at, before=before)
+        for time_column in (judge_replies.c.created_at, generations.c.end_time):
+            yield partial(repository.delete_older, time=time_column, before=before)

@@ -1,9 +1,10 @@
 """The worker's one writer: it commits whatever has finished since its last commit."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
+from app.kit import logs
 from app.kit.database import outlast
 from app.kit.waiting import Coalescer
 from app.resources.runs.recording import OpenRun, Progress
@@ -39,16 +40,21 @@ class Writer:
             by_run[report.task.job_id].append(report)
         accepted: set[Task] = set()
         for run_id, group in by_run.items():
+            logs.run_id.set(run_id)
             try:
                 accepted |= await outlast(partial(self._commit_run, run_id, group))
             except Exception:
                 log.exception("Could not store results of run %s", run_id)
-        for report in reports:
-            if report.task in accepted:
-                self._meter.observe(report)
+            self._observe([report for report in group if report.task in accepted])
         return [report.task in accepted for report in reports]
 
     async def _commit_run(self, run_id: str, reports: list[Progress]) -> set[Task]:
         async with self._runtime.database.write() as transaction:
             run = await OpenRun.lock(transaction, self._runtime.queue, run_id)
             return await run.record(reports) if run else set()
+
+    def _observe(self, stored: list[Progress]) -> None:
+        for report in stored:
+            self._meter.observe(report)
+        if verdicts := Counter(report.result.verdict for report in stored if report.result):
+            log.info("results stored", extra={"cases": dict(verdicts)})

@@ -6,6 +6,7 @@ from app.kit.sql import Clock
 from app.tables.tasks import tasks
 from app.workers.startup import working
 from tests.support.api import eventually, proctor_in_process
+from tests.support.model_server import ModelServer
 from tests.support.scripted_agent import suite
 
 TOKEN = "a token for the scraper"
@@ -96,3 +97,16 @@ async def test_totals_arrive_while_the_worker_runs(api):
         return (await scrape(api))["cases_total passed"]
 
     assert await eventually(counted) == 3
+
+
+@pytest.mark.parametrize("mode", ["embedded"])
+async def test_judge_latency_leaves_out_cached_replies(settings, agent):
+    async with ModelServer(default={"explanation": "Fine", "score": 5}, delay=0.03) as judge:
+        judged = settings.model_copy(update={"judge": "llm", "judge_url": judge.url, "judge_model": "scripted"})
+        async with proctor_in_process(judged, workers=0) as api:
+            async with working(api.runtime):
+                for _ in range(2):
+                    await api.run(suite(3, expectedOutcome="It echoes"), agent=agent.config())
+            found = await scrape(api)
+    assert (found["judge_latency_seconds_bucket 0.025"], found["judge_latency_seconds_count"]) == (0, 3)
+    assert found["agent_latency_seconds_count"] == found["cases_total passed"] == 6

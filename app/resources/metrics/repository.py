@@ -24,10 +24,9 @@ async def read_totals(reader: Reader) -> Totals:
 
 
 async def read_backlog(reader: Reader) -> Backlog:
-    group = tasks.c["kind", "leased"]
-    task_rows = await reader.all(
-        select(group, func.count().label("tasks"), func.max(Clock() - tasks.c.renewed_at).label("age")).group_by(*group)
-    )
+    group = tasks.c.kind, tasks.c.leased
+    age = func.max(Clock() - tasks.c.renewed_at).label("age")
+    task_rows = await reader.all(select(*group, func.count().label("tasks"), age).group_by(*group))
     run_rows = await reader.all(
         select(
             runs.c.status,
