@@ -6,6 +6,7 @@ from app.engine.plans import Plan
 from app.engine.results import CaseInputs
 from app.judges.base import MAX_SCORE, PASS_SCORE, Metric
 from app.specs.definition import Case, CheckName, Definition, Expectation
+from app.specs.records import RECORD_ID
 from app.specs.references import BRACED
 from app.specs.steps import Check, CheckKind, Payload, PayloadTest, variable_name
 
@@ -34,6 +35,7 @@ def compile_definition(definition: Definition, *, with_outputs: bool = False) ->
             description=case.description,
             tags=case.tags,
             inputs=_inputs(case),
+            record_id=next((each.value for each in case.prompt_inputs if each.name == RECORD_ID), None),
             checks=_checks(case),
             with_outputs=with_outputs,
         )

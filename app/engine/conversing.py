@@ -2,11 +2,14 @@
 
 import logging
 import random
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from pydantic import JsonValue
+
 from app.connectors.base import AgentError, Connector, Session, SessionStart
+from app.connectors.prompts import Unanswered
 from app.engine.plans import Plan, message_step, steps_for
 from app.engine.recording import Recording
 from app.engine.simulating import next_utterance
@@ -14,11 +17,12 @@ from app.engine.variables import typed_variables
 from app.evaluators.findings import Undecidable, Unsupported
 from app.evaluators.transcript import Exchange, Transcript, as_messages
 from app.kit.calls import ModelCall
-from app.kit.errors import Invalid, ProctorError
+from app.kit.errors import Invalid, NotFound, ProctorError
 from app.kit.models import now
-from app.kit.text import storable
+from app.kit.text import shorten, storable
 from app.specs.comparisons import as_text
 from app.specs.definition import Message, SimulatedUser
+from app.specs.records import Fields
 from app.specs.steps import Step
 
 if TYPE_CHECKING:
@@ -38,6 +42,8 @@ class Subject:
     variables: Mapping[str, str] = field(default_factory=dict)
     # Plays simulated users.
     llm: "ChatModel | None" = None
+    # From a record's id to its fields, or to None if nothing is known of it.
+    records: Callable[[str], Awaitable[Fields | None]] | None = None
 
 
 async def converse(plan: Plan, subject: Subject, calls: list[ModelCall]) -> Transcript:
@@ -111,7 +117,7 @@ class _Conversation:
 
     async def _open(self, step: Step) -> None:
         start = SessionStart(
-            variables=typed_variables(step.variables, self._subject.variables),
+            variables=typed_variables(await self._record_fields() | step.variables, self._subject.variables),
             history=self._context,
             tool_results=self._plan.inputs.tool_results,
             traceparent=self.transcript.traceparent,
@@ -119,11 +125,27 @@ class _Conversation:
         session = self._sessions[step.id] = await self._subject.connector.open(start)
         self.transcript.sessions[step.id] = session.id
 
+    async def _record_fields(self) -> dict[str, JsonValue]:
+        """A prompt needs its record. An agent may know the record itself, and gets what there is as variables."""
+        record_id, find = self._plan.record_id, self._subject.records
+        if record_id is None:
+            return {}
+        fields = self.transcript.record = await find(record_id) if find else None
+        if not self._plan.inputs.prompt_inputs:
+            return {name: as_text(value) for name, value in (fields or {}).items() if value not in (None, "")}
+        if fields is None:
+            raise NotFound(f"Record {shorten(record_id, 80)!r} not found. Upload it, or set up a record source")
+        return fields
+
     async def _send(self, step: Step) -> None:
         transcript, session, utterance = self.transcript, self._sessions[step.session], step.utterance
         exchange = Exchange(step_id=step.id, session_id=session.id, utterance=utterance)
         transcript.exchanges.append(exchange)
-        exchange.reply = await session.send(utterance)
+        try:
+            exchange.reply = await session.send(utterance)
+        except Unanswered as error:
+            exchange.prompt = error.prompt
+            raise
         # Some agents issue an id of their own with the first reply.
         exchange.session_id = transcript.sessions[step.session] = session.id
 

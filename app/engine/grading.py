@@ -13,6 +13,7 @@ from app.engine.plans import SESSION_STEP, Plan
 from app.engine.recording import Recording
 from app.engine.results import CaseResult, StepError
 from app.evaluators.comparisons import compare
+from app.evaluators.cycles import ANSWERED, VERIFICATION, Verifier, check_answered
 from app.evaluators.evidence import Evidence
 from app.evaluators.findings import Finding, Undecidable, Unsupported
 from app.evaluators.judged import finding_from, questions_for
@@ -20,7 +21,7 @@ from app.evaluators.latency import check_latency
 from app.evaluators.lists import check_actions, check_list
 from app.evaluators.routing import check_handoff, check_topic
 from app.evaluators.transcript import Transcript
-from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
+from app.evaluators.verdicts import CheckResult, Verdict, case_verdict, fingerprint
 from app.judges.base import CannotGrade, Judge, JudgeError, Metric
 from app.kit.calls import ModelCall
 from app.kit.text import shorten, storable
@@ -47,8 +48,8 @@ _EVALUATORS: dict[str, Callable[[Check, Evidence], Finding]] = {
 
 @dataclass(frozen=True)
 class Grader:
-    # None is the judge `none`.
-    judge: Judge | None
+    # None is the judge `none`. A test cycle's is its verification prompt.
+    judge: Judge | Verifier | None
     topics: list[Topic] = field(default_factory=list)
     allow_skipped: bool = False
     # Takes the place of the thresholds of the checks that are judged from 0 to 5.
@@ -58,7 +59,7 @@ class Grader:
 async def grade(
     plan: Plan, transcript: Transcript, grader: Grader, calls: list[ModelCall], *, position: int, repeat: int
 ) -> CaseResult:
-    grading = _Grading(plan, Recording(plan, transcript), grader, calls)
+    grading = _Grading(plan, transcript, Recording(plan, transcript), grader, calls)
     if grader.judge and plan.needs_judge:
         results = await asyncio.gather(*map(grading.result, plan.checks))
     else:
@@ -113,6 +114,7 @@ def pending_result(plan: Plan, *, position: int, repeat: int) -> CaseResult:
 @dataclass(slots=True)
 class _Grading:
     plan: Plan
+    transcript: Transcript
     recording: Recording
     grader: Grader
     calls: list[ModelCall]
@@ -124,7 +126,12 @@ class _Grading:
         try:
             evidence = self.recording.evidence(check)
             if check.metric is None:
-                return _decided(plan, check, _EVALUATORS[check.kind](check, evidence))
+                evaluate = check_answered if check.name == ANSWERED else _EVALUATORS[check.kind]
+                return _decided(plan, check, evaluate(check, evidence))
+            if check.name == VERIFICATION:
+                return _decided(plan, check, await self._verified())
+            if isinstance(self.grader.judge, Verifier):
+                raise Undecidable("A test cycle's run is judged only by its verification prompt")
             if self.grader.judge is None:
                 return _unsupported(plan, check, "This check needs a judge, and the run's judge is none", excused=True)
             return _decided(plan, check, await self._judged(self.grader.judge, check, evidence))
@@ -139,6 +146,11 @@ class _Grading:
             logger.exception("A check failed unexpectedly")
             reason = f"Proctor failed while grading this check ({type(error).__name__}); see its log"
             return _check_result(plan, check, "errored", reason=reason)
+
+    async def _verified(self) -> Finding:
+        if not isinstance(self.grader.judge, Verifier):
+            raise Undecidable("The run that held the verification prompt is gone. Run the cycle again")
+        return await self.grader.judge.verify(self.plan.record_id, self.transcript, self.calls)
 
     async def _judged(self, judge: Judge, check: Check, evidence: Evidence) -> Finding:
         """When a reference matches several values, the worst of them decides."""
@@ -185,8 +197,8 @@ def _unsupported(plan: Plan, check: Check, reason: str, *, excused: bool) -> Che
 def _check_result(plan: Plan, check: Check, verdict: Verdict, **details: Any) -> CheckResult:
     if "threshold" not in details:
         details |= {"expected_value": _shown(check.expected), "threshold": check.threshold}
-    turn = check.turn if check.turn and plan.inputs.turns else None
-    return CheckResult(name=check.name, id=check.id, label=check.label, verdict=verdict, turn=turn, **details)
+    details |= {"turn": check.turn if check.turn and plan.inputs.turns else None, "fingerprint": fingerprint(check)}
+    return CheckResult(name=check.name, id=check.id, label=check.label, verdict=verdict, **details)
 
 
 def _case_result(plan: Plan, **details: Any) -> CaseResult:

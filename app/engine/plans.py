@@ -19,6 +19,8 @@ class Plan(Model):
     description: str | None = None
     tags: list[str] = Field(default_factory=list)
     inputs: CaseInputs
+    # The record that the case is about. Its fields are looked up when the case runs.
+    record_id: str | None = None
     # Spelled out only for a run-eval payload; any other case's follow from its inputs.
     steps: list[Step] | None = None
     # One for each result, in order.

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from app.connectors.base import Observable, Reply
 from app.kit.models import Model
@@ -18,12 +18,16 @@ class Exchange(Model):
     utterance: str
     reply: Reply | None = None
     error: str | None = None
+    # The filled-in template of a prompt whose model gave no reply. A reply holds its own.
+    prompt: str | None = None
 
 
 class Transcript(Model):
     start_time: datetime
     end_time: datetime
     exchanges: list[Exchange] = Field(default_factory=list)
+    # The fields of the record that the case is about, as they were found.
+    record: dict[str, JsonValue] | None = None
     # The agent's id for each session, by the step that opened it.
     sessions: dict[str, str] = Field(default_factory=dict)
     # Why the conversation stopped early, if it did, and at which step.

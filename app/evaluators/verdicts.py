@@ -1,14 +1,25 @@
 """The result of one check, and how verdicts add up."""
 
+import json
 from collections.abc import Iterable
+from hashlib import blake2b
+from operator import attrgetter
 from typing import Literal
 
 from pydantic import JsonValue
 
 from app.kit.models import Model
+from app.specs.steps import Check
 
 Verdict = Literal["passed", "failed", "errored", "skipped"]
 SkipReason = Literal["notSpecified", "unsupported"]
+
+# Saved baselines hold fingerprints, so this list must not change. A result shows its turn and threshold by itself.
+_DEMANDS = attrgetter(
+    *("name", "all_turns", "operator", "actual", "actual_is_reference", "expected", "expected_is_reference"),
+    *("json_path", "json_schema", "metric", "utterance"),
+)
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 class JudgeStamp(Model):
@@ -39,11 +50,17 @@ class CheckResult(Model):
     raw_judge_reply: str | None = None
     # Which of a case's `turns` it is about, from 1.
     turn: int | None = None
+    # Of the check as it was written: the same in two runs unless it was edited.
+    fingerprint: str = ""
 
     @property
     def unverified(self) -> bool:
         """Asked for, never looked at and not excused: such a check keeps a run from passing."""
         return self.skip_reason == "unsupported" and not self.excused
+
+
+def fingerprint(check: Check) -> str:
+    return blake2b(_sorted_json(_DEMANDS(check)).encode(), digest_size=5).hexdigest()
 
 
 def case_verdict(checks: Iterable[CheckResult]) -> Verdict:

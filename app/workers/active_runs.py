@@ -6,20 +6,26 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 
+from app.connectors.base import Connector
 from app.connectors.registry import connect
 from app.engine.conversing import Subject
 from app.engine.grading import Grader
 from app.kit.database import outlast
 from app.kit.errors import ProctorError, Unavailable
+from app.kit.outbound import Clearance
 from app.kit.waiting import cancel_all
 from app.resources.agents.schemas import Target
 from app.resources.agents.service import whole_config
+from app.resources.records.finding import RecordFinder
 from app.resources.runs.judge_cache import StoredJudgeCache
 from app.resources.runs.recording import OpenRun, mark_started
 from app.resources.runs.repository import find_copy
 from app.resources.runs.stored import Setup
 from app.resources.runtime import Runtime
+from app.specs.prompts import PromptSubject
+from app.specs.records import Fields
 from app.workers.leases import Lease, LeaseLost
+from app.workers.prompting import connect_prompt, load_verifier
 from app.workers.slots import Slots
 
 # A run's connector serves all its batches, so it learns from here whose message it is about to send.
@@ -77,15 +83,28 @@ class ActiveRuns:
             if (copy := await find_copy(transaction, run_id)) is None:
                 return None
             config = await whole_config(transaction, runtime, copy.target)
-        setup = copy.setup
-        connector = connect(config, runtime.outbound, runtime.settings, partial(self._pace, copy.target))
+            verifier = await load_verifier(transaction, runtime, copy)
+        setup, pace = copy.setup, partial(self._pace, copy.target)
+        if isinstance(config, PromptSubject):
+            connector: Connector = connect_prompt(runtime, copy.target.name, config, pace)
+        else:
+            connector = connect(config, runtime.outbound, runtime.settings, pace)
         cache = StoredJudgeCache(runtime.database, copy.origin.workspace_id) if setup.judge_cache else None
-        grader = Grader(runtime.judges.judge(setup.judge, cache), config.topics, setup.allow_skipped, setup.threshold)
-        return ActiveRun(
-            run_id, setup, copy.target, Subject(connector, config.variables, runtime.judges.chat()), grader
-        )
+        judge = verifier or runtime.judges.judge(setup.judge, cache)
+        records = partial(_record_fields, RecordFinder(runtime, copy.origin.workspace_id))
+        subject = Subject(connector, config.variables, runtime.judges.chat(), records)
+        grader = Grader(judge, config.topics, setup.allow_skipped, setup.threshold)
+        return ActiveRun(run_id, setup, copy.target, subject, grader)
 
-    async def _pace(self, target: Target) -> None:
+    async def _pace(self, target: Target) -> Clearance:
         if target.config.requests_per_minute:
             await self._slots.pace(target.pool, target.config.requests_per_minute)
-        await current_lease.get().confirm()
+        lease = current_lease.get()
+        await lease.confirm()
+        # And again at the last moment, in case the process is frozen in between.
+        return lease.confirm
+
+
+async def _record_fields(finder: RecordFinder, record_id: str) -> Fields | None:
+    record = await outlast(partial(finder.find, record_id))
+    return record.fields if record else None

@@ -6,6 +6,7 @@ from pydantic import JsonValue
 from app.kit.models import Input
 from app.specs.agents import AgentConfig
 from app.specs.definition import SubjectType
+from app.specs.prompts import PromptSubject
 
 
 class Agent(AgentConfig):
@@ -34,3 +35,8 @@ class Target:
     credential_id: str | None = None
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     type: SubjectType = "AGENT"
+
+    @property
+    def on_judge(self) -> bool:
+        """Whether it is a prompt that the judge's model runs."""
+        return isinstance(self.config, PromptSubject) and self.config.on_judge

@@ -1,11 +1,20 @@
-from datetime import datetime
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue
 
 from app.kit.models import Input, Model
 
 AuditKind = Literal["agent", "prompt", "judge", "verification", "simulatedUser", "generation", "change"]
+
+
+def _comparable(time: datetime) -> datetime:
+    """UTC unless it names a zone, and away from the ends of the calendar, which a change of zone would pass."""
+    time = time.replace(tzinfo=time.tzinfo or UTC)
+    return min(max(time, datetime(1970, 1, 1, tzinfo=UTC)), datetime(9999, 1, 1, tzinfo=UTC))
+
+
+_Time = Annotated[datetime, AfterValidator(_comparable)]
 
 
 class Audit(Model):
@@ -30,5 +39,5 @@ class AuditFilter(Input):
     kind: AuditKind | None = None
     actor: str | None = None
     subject: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
+    since: _Time | None = Field(None, description="Started at or after this time. UTC unless it names a zone")
+    until: _Time | None = Field(None, description="Started before this time")

@@ -15,6 +15,7 @@ from app.resources.audits.repository import Origin
 from app.resources.runs.schemas import RunFilter
 from app.resources.runs.stored import Place, Setup, Tally
 from app.specs.agents import AgentConfig
+from app.specs.prompts import PromptSubject
 from app.tables.runs import plans, results, runs, transcripts
 
 # Without the subject's configuration, which can be large and which few callers need.
@@ -48,7 +49,7 @@ async def find_copy(reader: Reader, run_id: str) -> RunCopy | None:
     if row is None:
         return None
     setup = Setup.model_validate_json(row.setup)
-    config = AgentConfig.model_validate_json(row.subject)
+    config = (PromptSubject if setup.subject_type == "PROMPT" else AgentConfig).model_validate_json(row.subject)
     target = Target(row.subject_name, config, row.pool, setup.registered, row.credential_id, type=setup.subject_type)
     return RunCopy(setup, target, origin_of(row))
 
@@ -67,7 +68,7 @@ async def read_results(
     reader: Reader, run_id: str, last_event: int, positions: Collection[int] | None = None
 ) -> dict[Place, str]:
     """Only up to the event that the caller's view of the run counts, so that the two agree."""
-    query = select(results.c["position", "repeat", "document"]).where(*_within(results, run_id, positions))
+    query = select(*results.c["position", "repeat", "document"]).where(*_within(results, run_id, positions))
     rows = await reader.all(query.where(results.c.event <= last_event))
     return {Place(row.position, row.repeat): row.document for row in rows}
 

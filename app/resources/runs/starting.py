@@ -5,11 +5,14 @@ import json
 from collections.abc import Awaitable, Callable
 
 from app.engine.compiling import compile_definition, compile_payload
+from app.kit.database import Reader
 from app.kit.errors import Invalid, InvalidFile, Problem
 from app.kit.ids import new_id
 from app.resources.access.schemas import Caller
+from app.resources.agents.schemas import Target
 from app.resources.agents.service import choose_agent
 from app.resources.definitions.service import load_definition
+from app.resources.prompts.service import choose_prompt
 from app.resources.runs.launching import Draft, launch
 from app.resources.runs.schemas import EvalCreate, RunCreate, RunOptions, Started
 from app.resources.runs.service import get_run
@@ -17,7 +20,7 @@ from app.resources.runtime import Runtime
 from app.resources.tasks.idempotency import Idempotency, earlier_job, reserve_job
 from app.specs.agents import AgentConfig
 from app.specs.coverage import name_warnings
-from app.specs.definition import Reading
+from app.specs.definition import Reading, SubjectType
 from app.specs.payloads import is_payload, read_payload
 from app.specs.reading import read_definition
 
@@ -67,7 +70,11 @@ async def draft_definition(
 ) -> Draft:
     definition = reading.definition
     async with runtime.database.read() as reader:
-        target = await choose_agent(reader, caller, agent or definition.subject_name, definition.subject_name)
+        if isinstance(agent, AgentConfig):
+            target = await choose_agent(reader, caller, agent, definition.subject_name)
+        else:
+            name = agent or definition.subject_name
+            target = await choose_subject(reader, runtime, caller, definition.subject_type, name)
     return Draft(
         name=definition.name,
         plans=await asyncio.to_thread(compile_definition, definition, with_outputs=as_eval),
@@ -78,6 +85,13 @@ async def draft_definition(
         subject_version=definition.subject_version,
         warnings=[*map(str, reading.warnings), *name_warnings(definition, target.config)],
     )
+
+
+async def choose_subject(reader: Reader, runtime: Runtime, caller: Caller, kind: SubjectType, name: str) -> Target:
+    """A stored agent or prompt, which must be active."""
+    if kind == "PROMPT":
+        return await choose_prompt(reader, runtime, caller, name)
+    return await choose_agent(reader, caller, name, name)
 
 
 async def draft_eval(

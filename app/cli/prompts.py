@@ -1,0 +1,86 @@
+"""`proctor prompts`: storing prompt templates."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Typer
+
+from app.cli import options as flags
+from app.cli.running import with_client
+from app.cli.terminal import about_file, read_input, show, show_json, show_table, tell
+
+if TYPE_CHECKING:
+    from app.cli.client import Client
+
+commands = Typer(help="Store prompt templates, to test them or to verify a cycle with.", no_args_is_help=True)
+
+_Name = Annotated[str, Argument(metavar="NAME")]
+
+
+@commands.command()
+def put(
+    name: _Name,
+    file: Annotated[
+        str, Argument(metavar="FILE", help="A prompt file; - is standard input. A .txt or .md file is the template.")
+    ],
+    as_json: flags.Json = False,
+    server: flags.Server = None,
+) -> None:
+    """Store a prompt, or replace it."""
+    from app.cli.client import route
+
+    with about_file(file):
+        body = _read_prompt(file)
+        prompt = with_client(server, lambda client: client.request("PUT", route("prompts", name), body=body)).json()
+    if as_json:
+        show_json(prompt)
+    else:
+        show(f"Stored {name}. Fields that it uses: {', '.join(prompt['fields']) or 'none'}")
+
+
+@commands.command("list")
+def list_prompts(as_json: flags.Json = False, server: flags.Server = None) -> None:
+    """List the stored prompts."""
+    from app.cli.client import route
+
+    columns = {"Name": "name", "Own model": "connector.model", "Active": "active", "Description": "description"}
+
+    async def work(client: "Client") -> None:
+        found = [item async for item in client.each(route("prompts"))]
+        show_table(found, columns, as_json, empty="No prompt yet. `proctor prompts put NAME FILE` stores one.")
+
+    with_client(server, work)
+
+
+@commands.command()
+def get(name: _Name, as_json: flags.Json = False, server: flags.Server = None) -> None:
+    """Print a prompt as JSON, without its credentials."""
+    from app.cli.client import route
+
+    show_json(with_client(server, lambda client: client.request("GET", route("prompts", name))).json())
+
+
+@commands.command()
+def delete(name: _Name, server: flags.Server = None) -> None:
+    """Remove a prompt. Its runs stay."""
+    from app.cli.client import route
+
+    with_client(server, lambda client: client.request("DELETE", route("prompts", name)))
+    tell(f"Deleted {name}")
+
+
+def _read_prompt(file: str) -> Any:
+    from app.specs.agents import expand_environment
+    from app.specs.documents import load_document
+    from app.specs.prompts import PromptConfig
+    from app.specs.trees import decode
+
+    if Path(file).suffix.lower() in (".txt", ".md"):
+        return {"template": decode(read_input(file)).replace("\r\n", "\n").strip()}
+    document = load_document(read_input(file))
+    value = document.value
+    # Only there: a template may well hold `${...}` of its own.
+    if isinstance(value, dict) and "connector" in value:
+        value = {**value, "connector": expand_environment(value["connector"], os.environ)}
+    return document.parse(PromptConfig, value).model_dump(mode="json")

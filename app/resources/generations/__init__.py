@@ -1,0 +1,1 @@
+"""Jobs in which the LLM writes a definition."""

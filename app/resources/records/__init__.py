@@ -1,0 +1,1 @@
+"""The records that prompts and cycles are about, and the sources that they are fetched from."""
