@@ -9,7 +9,6 @@ from app.engine.results import CaseInputs, CaseResult
 from app.evaluators.verdicts import CheckResult, Verdict, case_verdict
 from app.reports.repeats import by_position
 from app.reports.run import RunResults
-from app.specs.definition import CheckName
 
 T = TypeVar("T")
 
@@ -20,8 +19,8 @@ _sorted_json = json.JSONEncoder(sort_keys=True).encode
 class _Expectation(NamedTuple):
     name: str
     turn: int | None
+    fingerprint: str
     threshold: float | None
-    expected: str
 
 
 class RunCase(NamedTuple):
@@ -29,11 +28,10 @@ class RunCase(NamedTuple):
 
     repeats: list[CaseResult]
     inputs: Hashable
-    # Of the checks that passed or failed: what they expected, and what identifies them in another run.
-    expectations: frozenset[_Expectation]
-    made: frozenset[Hashable]
-    # The name and turn of the others, whose results do not show what they would have expected.
-    undecided: frozenset[tuple[str, int | None]]
+    # Of the checks that passed or failed.
+    made: frozenset[_Expectation]
+    # Of the others, without the threshold, which only a verdict settles.
+    undecided: frozenset[_Expectation]
 
     @property
     def id(self) -> str | None:
@@ -44,15 +42,15 @@ class RunCase(NamedTuple):
         if other is None or not other.made or self.made <= other.made:
             return [result.verdict for result in self.repeats]
         return [
-            case_verdict(check for check in result.test_results if _identity(check, _expectation(check)) in other.made)
+            case_verdict(check for check in result.test_results if _expectation(check) in other.made)
             if result.verdict in _DECIDED
             else result.verdict
             for result in self.repeats
         ]
 
     def expects_more_than(self, other: "RunCase") -> bool:
-        extra = self.expectations - other.expectations
-        return bool(other.made) and any((each.name, each.turn) not in other.undecided for each in extra)
+        extra = self.made - other.made
+        return bool(other.made) and any(each._replace(threshold=None) not in other.undecided for each in extra)
 
 
 class Match(NamedTuple):
@@ -64,8 +62,8 @@ class Match(NamedTuple):
 
 # From the surest to the loosest. Inputs come before ids, which some files derive from a case's place.
 _KEYS: tuple[Callable[[RunCase], Hashable], ...] = (
-    lambda case: (case.id, case.inputs, case.expectations),
-    lambda case: (case.inputs, case.expectations),
+    lambda case: (case.id, case.inputs, case.made),
+    lambda case: (case.inputs, case.made),
     lambda case: case.id and (case.id, case.inputs),
     lambda case: case.inputs,
     lambda case: case.id,
@@ -102,17 +100,15 @@ def _cases(results: RunResults) -> list[RunCase]:
 
 
 def _case(repeats: list[CaseResult]) -> RunCase:
-    expectations, made, undecided = set(), set(), set()
+    made, undecided = set(), set()
     for result in repeats:
         for check in result.test_results:
             if check.verdict in _DECIDED:
-                expectation = _expectation(check)
-                expectations.add(expectation)
-                made.add(_identity(check, expectation))
+                made.add(_expectation(check))
             elif check.skip_reason != "notSpecified":
-                undecided.add((check.name, check.turn))
+                undecided.add(_expectation(check)._replace(threshold=None))
     inputs = inputs_key(repeats[0].inputs)
-    return RunCase(repeats, inputs, frozenset(expectations), frozenset(made), frozenset(undecided))
+    return RunCase(repeats, inputs, frozenset(made), frozenset(undecided))
 
 
 def inputs_key(inputs: CaseInputs) -> Hashable:
@@ -121,13 +117,4 @@ def inputs_key(inputs: CaseInputs) -> Hashable:
 
 
 def _expectation(check: CheckResult) -> _Expectation:
-    expected = check.expected_value
-    text = expected if isinstance(expected, str) else _sorted_json(expected)
-    return _Expectation(check.name, check.turn, check.threshold, text)
-
-
-def _identity(check: CheckResult, expectation: _Expectation) -> Hashable:
-    """These checks can take their expected value from the agent's own output, where a new one is no edit."""
-    if check.name in (CheckName.STRING, CheckName.NUMERIC) or check.name.startswith("evaluator."):
-        return check.name, check.id, check.threshold
-    return expectation
+    return _Expectation(check.name, check.turn, check.fingerprint, check.threshold)

@@ -24,7 +24,10 @@ _LETTERS = {"P": "passed", "F": "failed", "E": "errored", "S": "skipped"}
 
 def check(name="topic_assertion", verdict="passed", **fields):
     reason = None if verdict == "passed" else f"It {verdict}."
-    return CheckResult(**{"name": name, "id": name, "verdict": verdict, "reason": reason, **fields})
+    fingerprint = ascii(fields.get("expected_value"))[:40]
+    return CheckResult(
+        **{"name": name, "id": name, "verdict": verdict, "reason": reason, "fingerprint": fingerprint, **fields}
+    )
 
 
 def topic(expected="Loans", actual="Loans", verdict=None, **fields):

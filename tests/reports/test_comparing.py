@@ -93,7 +93,7 @@ class TestChangedExpectations:
 
     def test_an_expected_value_from_the_agents_output_hides_no_regression(self):
         def echoing(verdict, order):
-            return [case(topic(), check("string_comparison", verdict, expected_value=order))] * 10
+            return [case(topic(), check("string_comparison", verdict, fingerprint="same", expected_value=order))] * 10
 
         assert against(echoing("passed", "A-1"), echoing("failed", "B-2")).regression
 

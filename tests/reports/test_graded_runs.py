@@ -27,15 +27,25 @@ class UnreadableJudge:
         raise JudgeError("The judge's reply is not JSON")
 
 
-def plan():
-    return compile_definition(read_definition(SPEC, file_name="loans.yaml").definition)[0]
+COMPARISON = """
+    customEvaluations:
+      - name: string_comparison
+        parameters:
+          - {{name: operator, value: {}}}
+          - {{name: actual, value: $.generatedData.outcome, isReference: true}}
+          - {{name: expected, value: $.generatedData.topic, isReference: true}}
+"""
 
 
-async def graded(topic="Loans", action="Renew_Loan", judge=None):
+def plan(more=""):
+    return compile_definition(read_definition(SPEC + more.encode(), file_name="loans.yaml").definition)[0]
+
+
+async def graded(topic="Loans", action="Renew_Loan", judge=None, more=""):
     reply = Reply(response="Renewed.", topic=topic, actions=[Action(name=action)])
     exchange = Exchange(step_id="sm", session_id="s-1", utterance="Renew Dune", reply=reply)
     transcript = Transcript(start_time=START, end_time=START, exchanges=[exchange])
-    return await grade(plan(), transcript, Grader(judge), [], position=0, repeat=1)
+    return await grade(plan(more), transcript, Grader(judge), [], position=0, repeat=1)
 
 
 async def test_causes():
@@ -67,3 +77,17 @@ async def test_a_failure_or_an_error_is_no_edit_of_the_suite():
     now = run(*[await graded("Fines", "Find_Fine", UnreadableJudge())] * 6)
     comparison = compare(now, run(*[await graded()] * 6))
     assert (comparison.regression, comparison.changed, len(comparison.newly_failing)) == (True, [], 6)
+
+
+async def test_an_edited_operator_is_a_change_and_no_regression():
+    before = run(*[await graded(more=COMPARISON.format("not_equals"))] * 6)
+    now = run(*[await graded(more=COMPARISON.format("equals"))] * 6)
+    comparison = compare(now, before)
+    assert (before.verdict, now.verdict) == ("passed", "failed")
+    assert (comparison.regression, len(comparison.changed), comparison.newly_failing) == (False, 6, [])
+
+
+async def test_a_reference_with_another_value_is_no_change():
+    check = COMPARISON.format("not_equals")
+    comparison = compare(run(await graded("Fines", more=check)), run(await graded("Loans", more=check)))
+    assert (comparison.changed, len(comparison.newly_failing)) == ([], 1)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from app.engine.plans import Plan
 from app.engine.recording import Recording
+from app.evaluators.cycles import VERIFICATION
 from app.evaluators.judged import questions_for
 from app.evaluators.transcript import Transcript
 from app.evaluators.verdicts import CheckResult
@@ -60,7 +61,8 @@ async def _labels_of_run(runtime: Runtime, caller: Caller, run_id: str) -> list[
 def _labels(results: RunResults, plans: dict[int, str], transcripts: dict[Place, str]) -> Iterator[_Label]:
     for case in results.test_cases:
         for index, found in enumerate(case.test_results):
-            if (overrule := overrule_of(found)) is None or found.judge is None:
+            # A cycle's verification prompt is not a question that a judge can be asked.
+            if (overrule := overrule_of(found)) is None or found.judge is None or found.name == VERIFICATION:
                 continue
             plan = Plan.model_validate_json(plans[case.position])
             transcript = Transcript.model_validate_json(transcripts[Place(case.position, case.repeat)])

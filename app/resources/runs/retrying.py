@@ -6,6 +6,7 @@ from functools import partial
 from app.engine.plans import Plan
 from app.engine.recording import Recording
 from app.engine.results import CaseResult
+from app.evaluators.cycles import VERIFICATION
 from app.evaluators.findings import Undecidable, Unsupported
 from app.evaluators.judged import questions_for
 from app.evaluators.transcript import Transcript
@@ -87,7 +88,8 @@ def _only_grading_failed(result: CaseResult, plan: Plan, document: str | None, t
     try:
         # A check that could be put to the judge lacked nothing from the agent.
         return all(
-            check.metric and questions_for(check, recording.evidence(check), topics, None)
+            check.name == VERIFICATION
+            or (check.metric and questions_for(check, recording.evidence(check), topics, None))
             for check, found in checks
             if found.verdict == "errored"
         )

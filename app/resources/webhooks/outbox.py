@@ -40,7 +40,8 @@ async def announce(transaction: Transaction, queue: Queue, webhook_ids: Sequence
 
 
 async def find_pending(reader: Reader, delivery_id: str) -> Pending | None:
-    query = select(deliveries.c["id", "body", "attempts"], webhooks.c.sealed).join_from(deliveries, webhooks)
+    columns = select(deliveries.c.id, deliveries.c.body, deliveries.c.attempts, webhooks.c.sealed)
+    query = columns.join_from(deliveries, webhooks)
     row = await reader.first(query.where(deliveries.c.id == delivery_id, deliveries.c.status == "pending"))
     return None if row is None else Pending(*row)
 
