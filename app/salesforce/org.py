@@ -41,6 +41,13 @@ async def list_versions() -> list[Record]:
     return [{"label": "Proctor", "url": DATA.format(version=API_VERSION), "version": API_VERSION}]
 
 
+@router.get(DATA)
+@router.get(DATA + "/")
+async def list_resources(caller: Viewer) -> Record:
+    """The CLI asks for this to see whether a login still works."""
+    return {"query": DATA.format(version=API_VERSION) + "/query"}
+
+
 @router.post("/services/oauth2/token")
 async def issue_token(runtime: Services, request: Request) -> Response:
     """The client secret is a key, and is its own access token: revoking the one ends the other."""

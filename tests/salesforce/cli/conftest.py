@@ -46,6 +46,7 @@ class Salesforce:
             "NODE_PATH": str(modules),
             "NODE_COMPILE_CACHE": str(folder / "compiled"),
             "OCLIF_COLUMNS": "200",
+            "OCLIF_TABLE_COLUMN_OVERRIDE": "200",
             "SF_AGENT_TEST_POLLING_FREQUENCY_MS": "100",
         }
 

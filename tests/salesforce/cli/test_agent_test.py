@@ -47,11 +47,16 @@ def mixed(sf):
 def test_login_names_the_workspace_as_the_org(sf, proctor):
     assert sf.login["orgId"] == proctor.key.partition("!")[0]
     assert not sf.login.get("isDevHub")
+    assert sf.json("org display")["connectedStatus"] == "Connected"
 
 
 def test_login_refuses_an_unknown_key(sf, proctor):
     login = f"org login access-token --instance-url {proctor.url} --no-prompt"
     assert "unknown or revoked" in sf(login, 1, SF_ACCESS_TOKEN=proctor.key + "x")
+
+
+def test_a_key_can_stand_in_for_a_login(sf, proctor, mixed):
+    assert mixed in sf(f"agent test list --target-org {proctor.key}", SF_ORG_INSTANCE_URL=proctor.url)
 
 
 def test_list_shows_what_was_created(sf, mixed):
