@@ -73,6 +73,8 @@ async def cancel_generation(runtime: Runtime, caller: Caller, job_id: str) -> Ge
 async def _prepare(runtime: Runtime, caller: Caller, request: GenerationCreate) -> repository.Job:
     if request.count > runtime.settings.max_cases:
         raise Invalid(f"A definition holds up to {runtime.settings.max_cases:,} cases (PROCTOR_MAX_CASES)")
+    if request.overwrite and request.name is None:
+        raise Invalid("`overwrite` needs the `name` of the definition to overwrite")
     async with runtime.database.read() as reader:
         agent = await choose_agent(reader, caller, request.agent, request.agent, active_only=False)
         if request.name is not None:
