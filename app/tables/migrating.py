@@ -27,10 +27,11 @@ async def require_schema(database: Database) -> None:
 async def migrate(database: Database) -> bool:
     """Returns whether there was anything to do. Safe to call from several processes at once."""
     version = await schema_version(database)
-    if version == HEAD:
+    if version is not None and version >= HEAD:
+        # A service that is rolled back runs its migration job again, which must not stop it.
+        if version > HEAD and database.embedded:
+            raise Conflict(f"The database has schema {version}, from a later release than this one. Upgrade Proctor")
         return False
-    if version is not None and version > HEAD:
-        raise Conflict(f"The database has schema {version}, from a later release than this one. Upgrade Proctor")
     if database.embedded:
         # SQLite does not wait for the lock that this needs.
         async with asyncio.timeout(60):

@@ -2,6 +2,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: proctor-api
+  labels:
+    app.kubernetes.io/component: api
 spec:
   replicas: 2
   selector:

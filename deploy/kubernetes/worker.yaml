@@ -3,6 +3,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: proctor-worker
+  labels:
+    app.kubernetes.io/component: worker
 spec:
   selector:
     matchLabels:

@@ -9,8 +9,11 @@ import pytest
 
 from tests.deploy.commands import run
 from tests.support.scripted_agent import suite
+from tests.test_layers import IMPORTS
 
 pytestmark = pytest.mark.install
+
+LOCAL_EXTRA = {"torch", "transformers", "huggingface_hub"}
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +47,13 @@ def test_the_wheel_has_the_pages_the_rubrics_the_migrations_and_the_example(whee
 def test_the_installed_command_runs_the_demo_and_a_spec(source, request, tmp_path, agent):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     run(tmp_path / "venv/bin/pip", "install", "--quiet", request.getfixturevalue(source), cwd=tmp_path)
+    # Many libraries are imported only where they are used, which these two commands may not reach.
+    libraries = {name[0] for _, name in IMPORTS} - LOCAL_EXTRA
+    run(tmp_path / "venv/bin/python", "-c", f"import {', '.join(sorted(libraries))}", cwd=tmp_path)
     (tmp_path / "spec.json").write_text(json.dumps(suite(3)))
 
     def proctor(*arguments):
-        environment = {"PATH": os.defpath, "HOME": str(tmp_path)}
+        environment = {"PATH": os.defpath, "HOME": str(tmp_path), "PROCTOR_LOG_LEVEL": "debug"}
         command = [tmp_path / "venv/bin/proctor", *arguments, "--result-format", "json"]
         return json.loads(run(*command, cwd=tmp_path, env=environment))
 

@@ -78,6 +78,8 @@ def test_kubernetes_objects_fit_the_published_schemas(objects):
 def test_each_pod_has_the_image_the_settings_and_limits(objects, name):
     pod = objects[name]["spec"]["template"]["spec"]
     (container,) = pod["containers"]
+    # The manual selects by this label, to migrate before the rest is applied.
+    assert objects[name]["metadata"]["labels"]["app.kubernetes.io/component"] == name.partition("-")[2]
     assert container["image"].startswith("registry.example.com/proctor:")
     assert set(objects[f"ConfigMap/{container['envFrom'][0]['configMapRef']['name']}"]["data"]) <= SETTINGS
     assert pod["securityContext"]["runAsNonRoot"] and container["securityContext"]["readOnlyRootFilesystem"]

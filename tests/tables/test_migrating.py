@@ -65,7 +65,7 @@ async def test_a_migration_that_fails_changes_nothing(database):
         assert await reader.connection.run_sync(lambda connection: inspect(connection).get_table_names()) == ["runs"]
 
 
-async def test_a_missing_schema_is_refused_and_a_later_one_is_served_but_not_migrated(database):
+async def test_a_missing_schema_is_refused_and_a_later_one_is_left_alone(database):
     with pytest.raises(Unavailable, match="proctor migrate"):
         await require_schema(database)
     await migrate(database)
@@ -73,5 +73,8 @@ async def test_a_missing_schema_is_refused_and_a_later_one_is_served_but_not_mig
         await transaction.execute(text("UPDATE alembic_version SET version_num = '9999'"))
 
     await require_schema(database)
-    with pytest.raises(Conflict, match="later release"):
-        await migrate(database)
+    if database.embedded:
+        with pytest.raises(Conflict, match="later release"):
+            await migrate(database)
+    else:
+        assert await migrate(database) is False

@@ -10,9 +10,10 @@ MARK = "Heirloom"
 # The start of every credential.
 SECRET = "hush-8c1f"
 
+DOCUMENT = create_app(None).openapi()
 OPERATIONS = [
     (method.upper(), path)
-    for path, item in create_app(None).openapi()["paths"].items()
+    for path, item in DOCUMENT["paths"].items()
     for method in item
     if path not in ("/healthz", "/readyz", "/metrics")
 ]
@@ -50,11 +51,12 @@ class Furnished:
             "POST /v1/generations": {"agent": MARK, "count": 1},
         }
 
-    async def call(self, api, method, template):
+    async def call(self, api, method, template, *, body=None, query=None):
         collection = template.split("/")[2]
         path = re.sub(r"\{(\w+)\}", lambda found: self.ids.get(found[1]) or self.ids[collection], template)
-        query = {"baseline": self.ids["runs"]} if template.endswith("/compare") else {}
-        return await api.call(method, path, self.bodies.get(f"{method} {template}"), params=query)
+        needed = {"baseline": self.ids["runs"]} if template.endswith("/compare") else {}
+        body = body or self.bodies.get(f"{method} {template}")
+        return await api.call(method, path, body, params=needed | (query or {}))
 
     async def fill(self, api):
         async def make(route):

@@ -1,4 +1,4 @@
-"""Schemathesis against every route. It invents URLs, so this Proctor has no worker and can connect nowhere."""
+"""Bad input to every route. Schemathesis invents URLs, so this Proctor has no worker and can connect nowhere."""
 
 import asyncio
 import os
@@ -12,12 +12,15 @@ from aiohttp.abc import AbstractResolver
 
 from app.resources.access.service import authenticate
 from tests.support.api import proctor_in_process
-from tests.web.furnishing import MARK, OPERATIONS
-
-pytestmark = pytest.mark.peers
+from tests.web.furnishing import DOCUMENT, MARK, OPERATIONS
 
 EXAMPLES = os.environ.get("PROCTOR_FUZZ_EXAMPLES", "10")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+AWKWARD = [
+    *(None, True, 0, -1, 2**31, 2**63, 10**400, 1e308, 1e-320, [], [None], {}, {"": {}}),
+    *("", " ", "\0", "\ud800", "²", "٣", "%", "{{", "nan", "x" * 9_000),
+    *("0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59", "2026-01-01T00:00:00"),
+]
 
 
 class NoLookups(AbstractResolver):
@@ -54,25 +57,65 @@ async def sealed(furnished, judged, agent, monkeypatch):
 def with_real_ids(furnished):
     """Configuration that makes requests reach what the workspace holds."""
     for method, path in OPERATIONS:
-        name = path.partition("{")[2].partition("}")[0]
-        if name and method != "DELETE":
-            known = furnished.ids[path.split("/")[2]]
-            yield f'[[operations]]\ninclude-name = "{method} {path}"\nparameters = {{"path.{name}" = "{known}"}}\n'
+        if name := path.partition("{")[2].partition("}")[0]:
+            yield f'[[operations]]\ninclude-name = "{method} {path}"\n'
+            yield f'parameters."path.{name}" = "{furnished.ids[path.split("/")[2]]}"\n'
+            if path == "/v1/runs/{id}/results":
+                # The document describes one JSON body a route, and `eval` is another.
+                yield 'parameters."query.format" = "json"\n'
 
 
-@pytest.mark.parametrize("real_ids", [True, False])
-async def test_no_request_gets_a_5xx_or_an_undescribed_answer(sealed, furnished, tmp_path, real_ids):
-    (tmp_path / "schemathesis.toml").write_text("".join(with_real_ids(furnished)) if real_ids else "")
+async def run_schemathesis(api, folder, *options):
     process = await asyncio.create_subprocess_exec(
         Path(sys.executable).with_name("schemathesis"),
-        *("run", f"{sealed.url}/openapi.json", "--header", f"Authorization: Bearer {sealed.key}"),
-        *("--checks", CHECKS, "--seed", "1", "--max-examples", EXAMPLES, "--max-redirects", "0"),
-        *(("--phases", "coverage,fuzzing", "--exclude-method", "DELETE") if real_ids else ("--phases", "fuzzing")),
-        *("--suppress-health-check", "all", "--generation-database", "none", "--no-shrink", "--no-color"),
-        cwd=tmp_path,
+        *("run", f"{api.url}/openapi.json", "--header", f"Authorization: Bearer {api.key}", *options),
+        *("--checks", CHECKS, "--seed", "1", "--max-examples", EXAMPLES, "--max-redirects", "0", "--no-shrink"),
+        *("--suppress-health-check", "all", "--generation-database", "none", "--warnings", "off", "--no-color"),
+        cwd=folder,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
     )
-    output, _ = await process.communicate()
-    assert process.returncode == 0, output.decode()
-    print(output.decode()[-1500:])
+    output = (await process.communicate())[0].decode()
+    print(output)
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("mode", ["service"])
+async def test_schemathesis_finds_no_5xx_and_no_undescribed_answer(sealed, tmp_path):
+    await run_schemathesis(sealed, tmp_path, "--phases", "fuzzing")
+
+
+@pytest.mark.peers
+async def test_nor_does_it_with_real_ids_and_at_every_boundary(sealed, furnished, tmp_path):
+    (tmp_path / "schemathesis.toml").write_text("".join(with_real_ids(furnished)))
+    await run_schemathesis(sealed, tmp_path, "--phases", "coverage,fuzzing", "--exclude-method", "DELETE")
+
+
+def spoiled(value, more_keys=()):
+    """Copies of a JSON value, each with one part made awkward."""
+    if isinstance(value, dict):
+        for key in dict.fromkeys([*value, *more_keys]):
+            yield from (value | {key: each} for each in [*AWKWARD, *spoiled(value.get(key))])
+    elif isinstance(value, list) and value:
+        yield from ([each, *value[1:]] for each in [*AWKWARD, *spoiled(value[0])])
+
+
+@pytest.mark.peers
+async def test_a_working_request_with_one_awkward_value_gets_no_5xx(sealed, furnished):
+    """Random bodies are mostly refused at the door; these get as far as the database."""
+    broken = []
+    for method, path in (each for each in OPERATIONS if each[0] != "DELETE"):
+        operation = DOCUMENT["paths"][path][method.lower()]
+        schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
+        keys = (
+            DOCUMENT["components"]["schemas"].get(schema.get("$ref", "").rpartition("/")[2], {}).get("properties", {})
+        )
+        names = [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
+        texts = [str(value)[:4_000].encode(errors="replace").decode() for value in AWKWARD]
+        for change in (
+            *({"body": body} for body in spoiled(furnished.bodies.get(f"{method} {path}", {}), keys)),
+            *({"query": {name: text}} for name in names for text in texts),
+        ):
+            if (await furnished.call(sealed, method, path, **change)).status >= 500:
+                broken.append(f"{method} {path} {change!r:.400}")
+    assert not broken, "\n".join(broken)

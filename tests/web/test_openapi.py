@@ -16,7 +16,7 @@ OPERATIONS = {
 
 def test_the_saved_document_is_current():
     current = openapi_text() == SAVED
-    assert current, "Run `make openapi`"
+    assert current, "Run `make generated`"
 
 
 def test_it_is_valid():
