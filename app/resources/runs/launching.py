@@ -109,6 +109,9 @@ def tagged(all_plans: list[Plan], tags: list[str]) -> list[Plan]:
 def _without_credentials(target: Target, workspace_id: str) -> Target:
     """For a run that only grades, which must work when they have been lost, and takes none of the agent's slots."""
     config = join_credentials(target.config, dict.fromkeys(split_credentials(target.config)[1], "withheld"))
+    if target.on_judge:
+        # Nor does it need the LLM that ran a prompt.
+        config = config.model_copy(update={"on_judge": False})
     return replace(target, config=config, pool=f"{workspace_id}/grading", credential_id=None, secrets={})
 
 

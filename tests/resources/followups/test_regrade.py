@@ -3,6 +3,7 @@ from pydantic import SecretStr
 from tests.resources.followups.calls import agreed_results, follow_up, in_both_modes, overrule, verdicts
 from tests.support.api import eventually, proctor_in_process
 from tests.support.judging import judged_suite
+from tests.support.model_server import failure
 from tests.support.scripted_agent import suite
 
 
@@ -110,3 +111,21 @@ async def test_requests_that_cannot_be_met(api):
         (stored, {"spec": "testCases: 7"}, 422),
     ]:
         assert (await api.call("POST", f"/v1/runs/{run['runId']}/regrade", request)).status == status, request
+
+
+async def test_a_prompt_is_retried_from_the_runs_copy_and_regraded_with_no_model(settings, judge):
+    case = {"promptInputs": [{"name": "Name", "value": "Ada"}], "metrics": [{"name": "latency", "threshold": 60_000}]}
+    spec = {"name": "Greetings", "subjectType": "PROMPT", "subjectName": "Greeting", "testCases": [case]}
+    judge.script(failure(400), "Hello, Ada")
+    async with proctor_in_process(settings) as api:
+        await api.put("/v1/prompts/Greeting", {"template": "Greet {{Name}}"})
+        parent = await api.run(spec)
+        await api.put("/v1/prompts/Greeting", {"template": "Dismiss {{Name}}"})
+        assert (await api.call("POST", f"/v1/runs/{parent['runId']}/retry", {"agent": "Desk"})).status == 422
+        retried = await follow_up(api, parent, "retry")
+
+    async with proctor_in_process(settings.model_copy(update={"judge": "none", "judge_url": None})) as api:
+        regraded = await follow_up(api, retried, "regrade")
+
+    assert [run["verdict"] for run in (parent, retried, regraded)] == ["errored", "passed", "passed"]
+    assert (len(judge.bodies), judge.prompt()) == (2, "Greet Ada")
