@@ -21,13 +21,6 @@ class Rating:
     explanation: str
 
 
-async def best_of_each(groups: Sequence[Sequence[Pair]], entail: Entail) -> list[float]:
-    pairs = list(dict.fromkeys(pair for group in groups for pair in group))
-    require_within_limit(len(pairs))
-    odds = dict(zip(pairs, await entail(pairs) if pairs else [], strict=True))
-    return [max(odds[pair] for pair in group) for group in groups]
-
-
 def require_within_limit(pairs: int) -> None:
     if pairs > MAX_PAIRS:
         raise CannotGrade(

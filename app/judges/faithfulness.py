@@ -1,10 +1,11 @@
 """The local faithfulness check: the sources must entail each statement of the reply."""
 
+import asyncio
 import re
 
 from app.judges.base import MAX_SCORE, PASS_SCORE, Question
 from app.judges.english import statements
-from app.judges.entailment import Entail, Rating, best_of_each, cited, require_within_limit, score_of
+from app.judges.entailment import Entail, Rating, cited, require_within_limit, score_of
 from app.judges.evidence import agent_text, sources_of
 from app.judges.passages import excerpt, lines_of, passages_of
 
@@ -27,11 +28,11 @@ async def rate_faithfulness(question: Question, entail: Entail) -> Rating:
     claims = [claim for claim in dict.fromkeys(statements(agent_text(question))) if not _ASIDE.fullmatch(claim)]
     if not claims:
         return Rating(MAX_SCORE, "The response makes no statement that needs support.")
-    require_within_limit(len(claims))
     lead = f"The user asked: {excerpt(question.utterance)}\nWhat is known: "
     passages = {passage: _words(passage) for passage in passages_of(sources)}
+    require_within_limit(len(claims) * min(len(passages), _PASSAGES_FOR_A_CLAIM))
     groups = [[(lead + passage, claim) for passage in _likeliest(passages, claim)] for claim in claims]
-    scores = [score_of(odds - _BAR) for odds in await best_of_each(groups, entail)]
+    scores = [score_of(max(odds) - _BAR) for odds in await asyncio.gather(*map(entail, groups))]
     faults = [
         f"Not supported by the sources: {cited(claim)}"
         for claim, score in zip(claims, scores, strict=True)

@@ -74,7 +74,7 @@ class TestWithModels:
         judgement = await judge.score(question("Should give the due date and offer a renewal", "Due 3 May."), calls)
         assert judgement.explanation == 'Not met: "The agent offers a renewal."'
         assert (judgement.model, judgement.prompt_version) == (calls[0].model, "entailment-1")
-        assert calls[0].request[1] == {"text": 'The agent says: "Due 3 May."', "claim": "The agent offers a renewal."}
+        assert calls[1].request == [{"text": 'The agent says: "Due 3 May."', "claim": "The agent offers a renewal."}]
 
     @pytest.mark.parametrize(("expected", "passes"), [("Looks up the loan", True), ("Tells the user the fine", False)])
     async def test_an_action_shows_a_deed_but_is_not_speech(self, judge, expected, passes):
