@@ -5,7 +5,6 @@ imports nothing of Proctor, which it runs in a subprocess, and does nothing unle
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -97,12 +96,9 @@ class SpecFile(pytest.File):
         return run
 
     def _proctor(self, *arguments: str, stdin: str = "") -> Json:
-        # Proctor's `app` lies beside this file, and must come before the project's.
-        path = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "app", *arguments],
+            [sys.executable, "-P", "-m", "proctor_command", *arguments],
             cwd=self.config.rootpath,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(path)},
             input=stdin,
             capture_output=True,
             encoding="utf-8",

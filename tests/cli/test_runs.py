@@ -42,6 +42,13 @@ def test_bad_usage_and_bad_files_exit_2_with_the_cause(shell, agent):
     assert agent.requests == []
 
 
+def test_a_project_with_its_own_app_package_does_not_get_in_the_way(shell):
+    (shell.folder / "app").mkdir()
+    (shell.folder / "app/__init__.py").write_text("raise SystemExit(9)")
+    shell.environment["PYTHONPATH"] = str(shell.folder)
+    assert shell.run("list", "--json").stdout == "[]\n"
+
+
 def test_a_server_out_of_reach_exits_3(shell):
     shell.set(api_key="any")
     assert "Cannot reach" in shell.run("list", "--server", f"http://127.0.0.1:{free_port()}", code=3).stderr
@@ -54,7 +61,7 @@ def test_running_a_file_imports_no_web_framework_and_stores_only_the_run(shell, 
         "-X",
         "importtime",
         "-m",
-        "app",
+        "proctor_command",
         "run",
         "--spec",
         write(shell, 1),
