@@ -5,27 +5,26 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from app.console import mounting as console
 from app.resources.access.routes import router as keys
 from app.resources.agents.routes import router as agents
 from app.resources.audits.routes import router as audits
+from app.resources.cycles.routes import router as cycles
 from app.resources.definitions.routes import router as definitions
+from app.resources.generations.routes import router as generations
+from app.resources.prompts.routes import router as prompts
+from app.resources.records.routes import router as records
 from app.resources.routing import ProblemDocument
 from app.resources.runs.routes import evals_router as evals
 from app.resources.runs.routes import router as runs
 from app.resources.runtime import Runtime
+from app.resources.webhooks.routes import router as webhooks
+from app.salesforce import mounting as salesforce
 from app.web.boundary import Boundary
 from app.web.operations import router as operations
 from app.web.problems import answer_errors_as_problems
 
-ROUTERS = [
-    agents,
-    definitions,
-    runs,
-    evals,
-    audits,
-    keys,
-    operations,
-]
+_ROUTERS = (agents, definitions, runs, evals, cycles, prompts, records, generations, audits, webhooks, keys, operations)
 
 
 class _Application(FastAPI):
@@ -49,6 +48,8 @@ def create_app(runtime: Runtime | None) -> FastAPI:
     app.state.runtime = runtime
     app.add_middleware(Boundary)
     answer_errors_as_problems(app)
-    for router in ROUTERS:
+    for router in _ROUTERS:
         app.include_router(router)
+    salesforce.mount(app)
+    console.mount(app)
     return app

@@ -51,7 +51,20 @@ def main() -> None:
 def _commands() -> "Typer":
     from typer import Option, Typer
 
-    from app.cli import agents, definitions, demo, files, judge, runs, service
+    from app.cli import (
+        agents,
+        cycles,
+        definitions,
+        demo,
+        files,
+        generate,
+        judge,
+        prompts,
+        records,
+        reruns,
+        runs,
+        service,
+    )
 
     app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -73,6 +86,11 @@ def _commands() -> "Typer":
         "results": runs.results,
         "cancel": runs.cancel,
         "compare": runs.compare,
+        "retry": reruns.retry,
+        "regrade": reruns.regrade,
+        "overrule": reruns.overrule,
+        "labels": reruns.labels,
+        "generate": generate.generate,
         "demo": demo.demo,
         "serve": service.serve,
         "worker": service.worker,
@@ -82,6 +100,9 @@ def _commands() -> "Typer":
         app.command(name)(command)
     for name, group in {
         "agents": agents.commands,
+        "cycles": cycles.commands,
+        "prompts": prompts.commands,
+        "records": records.commands,
         "judge": judge.commands,
         "keys": service.keys,
     }.items():

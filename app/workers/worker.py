@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from app.kit import logs
@@ -15,11 +16,16 @@ from app.kit.waiting import cancel_all, nap
 from app.resources.runtime import Runtime, Ticket
 from app.resources.tasks import repository as tasks
 from app.workers.batches import Batches
+from app.workers.deliveries import deliver
+from app.workers.generations import generate
+from app.workers.housekeeping import tidy
 from app.workers.isolation import Floor
 from app.workers.leases import SAFE_FRACTION, HandBack, Handler, Lease, LeaseLost, heartbeat
 from app.workers.slots import Slots
 
 log = logging.getLogger(__name__)
+
+_TIDY_SECONDS = 60
 
 
 class Worker:
@@ -30,7 +36,11 @@ class Worker:
         self._lease_seconds = runtime.settings.lease_seconds
         self._slots = Slots(runtime.database, self._lease_seconds)
         self._batches = Batches(runtime, self._slots)
-        self._handlers: dict[tasks.TaskKind, Handler] = {"batch": self._batches.run}
+        self._handlers: dict[tasks.TaskKind, Handler] = {
+            "batch": self._batches.run,
+            "generation": partial(generate, runtime),
+            "delivery": partial(deliver, runtime),
+        }
         self._floor = Floor()
         self._tickets: dict[Ticket, None] = {}
         self._held: dict[Lease, asyncio.Task[None]] = {}
@@ -52,6 +62,8 @@ class Worker:
             asyncio.create_task(self._keep_beating(beat)),
             asyncio.create_task(_keep_doing(self._sweep, beat)),
         ]
+        if self._job_ids is None:
+            self._chores.append(asyncio.create_task(_keep_doing(partial(tidy, self._runtime), _TIDY_SECONDS)))
 
     async def stop(self, patience: float) -> None:
         """Starts no new case, gives those under way `patience` seconds to be stored, and hands back the rest."""
