@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 SLOW := faults install peers sf browser
 
-.PHONY: demo test lint test-all test-models $(SLOW:%=test-%) openapi pins
+.PHONY: demo test lint test-all test-models $(SLOW:%=test-%) bench generated pins
 
 demo: .venv/base.installed $(if $(filter local,$(JUDGE)),.venv/local.installed)
 	@$(BIN)/proctor demo $(if $(JUDGE),--judge $(JUDGE))
@@ -27,13 +27,17 @@ $(SLOW:%=test-%): test-%: .venv/dev.installed
 test-models: .venv/dev.installed .venv/local.installed
 	$(BIN)/pytest -q -m models --timeout 1500
 
-openapi: .venv/dev.installed
+bench: .venv/dev.installed .venv/bench.installed
+	$(BIN)/python -m benchmarks $(ROWS)
+
+generated: .venv/dev.installed
+	$(BIN)/python -m app.specs.schemas schemas
 	$(BIN)/python -m tests.support.openapi > openapi/openapi.json
 
 # Moves every pin to the newest release that pyproject.toml allows.
 pins:
 	rm -rf build/pins && $(PYTHON) -m venv build/pins
-	build/pins/bin/pip install --quiet ".[dev,local]" "$$(grep ^torch== constraints.txt)"
+	build/pins/bin/pip install --quiet ".[bench,dev,local]" "$$(grep ^torch== constraints.txt)"
 	build/pins/bin/pip list --format freeze --exclude agent-proctor --exclude pip | sed 's/+cpu$$//' > constraints.txt
 
 $(BIN)/pip:

@@ -1,4 +1,4 @@
-"""Prints the OpenAPI document; `make openapi` saves it."""
+"""Prints the OpenAPI document; `make generated` saves it."""
 
 import json
 

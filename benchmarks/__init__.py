@@ -1,0 +1,1 @@
+"""Proctor beside its baselines, as ratios. `make bench` runs it."""
