@@ -1,35 +1,29 @@
 """Reading a file of labelled rows: one JSON object a line."""
 
+import re
 from typing import Self
 
-from pydantic import ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from app.judges.base import MAX_SCORE, PASS_SCORE, Metric, Question
-from app.kit.models import Model
 from app.kit.responses import BadJson, parse_json
-from app.specs.definition import Message
 from app.specs.explaining import explain
 from app.specs.trees import Findings, decode, refusal
 
 _NEED_EXPECTED = (Metric.OUTCOME, Metric.RUBRIC, Metric.SIMILARITY)
 
 
-class Row(Model):
+class Row(Question):
     """Other keys are the team's own notes, and are ignored."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    utterance: str
-    response: str
+    metric: Metric = Metric.OUTCOME
     # Whether the response should pass.
     label: bool
-    expected: str | None = None
     id: str | None = None
     source: str | None = None
-    metric: Metric = Metric.OUTCOME
     threshold: float = Field(PASS_SCORE, ge=0, le=MAX_SCORE)
-    history: list[Message] = []
-    actions: list[dict[str, JsonValue]] = []
 
     @model_validator(mode="after")
     def _has_an_expectation(self) -> Self:
@@ -40,8 +34,12 @@ class Row(Model):
     @property
     def question(self) -> Question:
         """Nothing that would give the label away."""
-        asked = self.model_dump(include={"metric", "utterance", "response", "expected", "history", "actions"})
-        return Question(**asked, whole_conversation=self.metric is Metric.TASK_RESOLUTION)
+        question = Question(**self.model_dump(include=set(Question.model_fields)))
+        question.whole_conversation |= self.metric is Metric.TASK_RESOLUTION
+        return question
+
+
+_FIELDS = {name.replace("_", ""): name for name in Row.model_fields}
 
 
 def read_rows(data: bytes) -> dict[int, Row]:
@@ -49,15 +47,14 @@ def read_rows(data: bytes) -> dict[int, Row]:
     rows: dict[int, Row] = {}
     findings = Findings()
     # Not splitlines, which also breaks at characters that a JSON string may hold.
-    for number, line in enumerate(decode(data).split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", decode(data)), 1):
         if not line.strip():
             continue
         try:
             value = parse_json(line)
             if isinstance(value, dict):
-                rows[number] = Row.model_validate(
-                    {key.lower(): item for key, item in value.items() if item is not None}
-                )
+                given = {_FIELDS.get(key.lower().replace("_", ""), key): item for key, item in value.items()}
+                rows[number] = Row.model_validate({key: item for key, item in given.items() if item is not None})
             else:
                 findings.error("the line is not a JSON object; write one object on each line", number)
         except BadJson as problem:

@@ -69,6 +69,11 @@ class TestWithModels:
         passed, failed = await asyncio.gather(*(judge.score(question(expected, text), []) for text in (right, wrong)))
         assert passed.score >= 3 > failed.score
 
+    async def test_a_vaguer_bare_answer_passes_only_narrowly(self, judge):
+        judgement = await judge.score(question("1 August 1965", "1965", utterance="When did the library open?"), [])
+        assert 3 <= judgement.score < 3.5
+        assert "less specific" in judgement.explanation
+
     async def test_it_names_the_part_that_was_not_met(self, judge):
         calls = []
         judgement = await judge.score(question("Should give the due date and offer a renewal", "Due 3 May."), calls)

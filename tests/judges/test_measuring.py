@@ -6,8 +6,10 @@ from asyncio.subprocess import PIPE
 
 import pytest
 
+from app.judges.base import Metric, Question
 from app.judges.labelled import read_rows
 from app.kit.errors import InvalidFile
+from app.specs.definition import Message
 
 
 def row(response, label, **fields):
@@ -24,6 +26,17 @@ class TestReading:
         text = '\r\n{"ID": 7, "Utterance": "a\u2028b", "expected": 1988, "response": "", "label": "yes", "note": 1}\r\n'
         [(line, read)] = read_rows(text.encode(encoding)).items()
         assert (line, read.id, read.utterance, read.expected, read.label) == (2, "7", "a\u2028b", "1988", True)
+
+    def test_an_exported_row_asks_the_same_question_again(self):
+        asked = Question(
+            metric=Metric.TONE,
+            utterance="Hi",
+            response="Hello",
+            history=[Message(role="agent", message="Welcome")],
+            actions=[{"name": "Greet"}],
+            whole_conversation=True,
+        )
+        assert read_rows(lines(asked.model_dump(mode="json") | {"label": True}))[1].question == asked
 
     def test_every_bad_line_is_named(self):
         data = lines(row("Hello", "maybe"), [], row("Hello", True, expected=None), row("Hello", True)) + b"{"
