@@ -26,7 +26,7 @@ def conversation(case: CaseResult, audits: Sequence[Audit]) -> list[Said]:
     """From the audit, which has every turn's actions. A result that was copied or regraded has only the last's."""
     history = [] if case.generated_data.history_mode == "replayed" else case.inputs.conversation_history
     earlier = [Said(message.role, message.message, message.topic, earlier=True) for message in history]
-    return earlier + (next(filter(None, map(audited, audits)), None) or _from_result(case))
+    return earlier + ([said for audit in audits for said in audited(audit)] or _from_result(case))
 
 
 def audited(audit: Audit) -> list[Said]:

@@ -7,11 +7,27 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
-from app.console.pages import agents, audits, cases, compare, definitions, editing, keys, prompts, records, runs, signing_in
+from app.console.pages import (
+    agents,
+    audits,
+    cases,
+    compare,
+    cycles,
+    definitions,
+    editing,
+    generations,
+    keys,
+    prompts,
+    records,
+    runs,
+    signing_in,
+)
 
-_PARTS = (signing_in, runs, cases, compare, definitions, editing, agents, prompts, records, audits, keys)
+_RESULTS = (runs, cases, compare)
+_TESTS = (definitions, editing, generations, cycles, records)
+_WORKSPACE = (signing_in, agents, prompts, audits, keys)
 
-ROUTES = [route for part in _PARTS for route in part.pages.routes]
+ROUTES = [route for part in (*_RESULTS, *_TESTS, *_WORKSPACE) for route in part.pages.routes]
 
 
 def mount(app: FastAPI) -> None:

@@ -14,6 +14,7 @@ from app.resources.definitions.schemas import Revision
 from app.specs.definition import Case, Definition
 from app.specs.reading import TABLE_TYPES
 from app.specs.trees import decode
+from app.specs.writing import FileFormat
 
 pages = Pages()
 
@@ -66,7 +67,7 @@ async def choose_evaluations(visit: Visit, name: str) -> Response:
 @pages.get("/definitions/{name}/file", "runner")
 async def file_form(visit: Visit, name: str) -> Response:
     revision = await service.get_revision(visit.runtime, visit.caller, name)
-    format: service.FileFormat | None = "yaml" if revision.media_type in TABLE_TYPES else None
+    format: FileFormat | None = "yaml" if revision.media_type in TABLE_TYPES else None
     file = await service.download_definition(visit.runtime, visit.caller, name, revision.revision, format)
     return await visit.show("definitions/file.html", revision=revision, text=decode(file.content))
 

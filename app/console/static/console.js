@@ -16,7 +16,9 @@ async function send(form) {
     outcome = await outcomeOf(response);
     if (response.ok) await moveOn(form, outcome);
   } catch {
-    outcome = failure("Proctor did not answer. Check the connection and try again.");
+    // A browser refuses to send a file that was saved again after it was chosen.
+    const hasFile = form.querySelector("[type=file]");
+    outcome = failure(`Proctor did not answer. ${hasFile ? "If you changed the file, choose it again." : "Try again."}`);
   }
   form.removeAttribute("aria-busy");
   slot.replaceChildren(outcome);
@@ -49,6 +51,12 @@ function switchTheme() {
   document.cookie = `proctor_theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
 }
 
+function showChosen(input) {
+  const label = input.closest(".drop").querySelector("strong");
+  label.dataset.prompt ??= label.textContent;
+  label.textContent = input.files[0]?.name ?? label.dataset.prompt;
+}
+
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu === except;
 }
@@ -62,6 +70,11 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("click", ({ target }) => {
   closeMenus(target.closest("summary")?.parentElement);
+  if (target.type === "file") {
+    // Or choosing the same file after mending it would count as no change.
+    target.value = "";
+    showChosen(target);
+  }
   const button = target.closest("button");
   if (!button) return;
   const { opens, closes, copies, switchesTheme } = button.dataset;
@@ -82,9 +95,7 @@ document.addEventListener("keydown", ({ key }) => {
   closeMenus();
 });
 
-document.addEventListener("change", ({ target }) => {
-  if (target.files?.length) target.closest(".drop").querySelector("strong").textContent = target.files[0].name;
-});
+document.addEventListener("change", ({ target }) => target.files && showChosen(target));
 
 for (const name of ["dragenter", "dragleave", "drop"]) {
   document.addEventListener(name, ({ target }) => target.closest?.(".drop")?.classList.toggle("over", name === "dragenter"));

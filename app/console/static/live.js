@@ -39,6 +39,8 @@ function replace(part, fresh) {
   if (part.querySelector(".menu[open], dialog[open]")) return false;
   const focusable = (root) => [...root.querySelectorAll("a, button, summary, [tabindex]")];
   const focused = focusable(part).indexOf(document.activeElement);
+  const folds = fresh.querySelectorAll("details");
+  part.querySelectorAll("details").forEach(({ open }, index) => folds[index]?.toggleAttribute("open", open));
   part.replaceWith(fresh);
   focusable(fresh)[focused]?.focus({ preventScroll: true });
   return true;
