@@ -15,6 +15,7 @@ from app.specs.connections import OpenAiConfig, Section
 from app.specs.trees import nearest
 
 MAX_TEMPLATE_CHARACTERS = 200_000
+MAX_TEMPLATE_FIELDS = 500
 
 # Three braces are how Mustache templates, GPTfy's among them, ask for a value unescaped.
 _PLACEHOLDER = re.compile(r"\{\{\{([^{}\n]{1,200})\}\}\}|\{\{([^{}\n]{1,200})\}\}")
@@ -32,9 +33,11 @@ class PromptConfig(Section):
 
     @field_validator("template")
     @classmethod
-    def _says_something(cls, template: str) -> str:
+    def _usable(cls, template: str) -> str:
         if not template.strip():
             raise ValueError("must not be empty")
+        if len(field_names(template)) > MAX_TEMPLATE_FIELDS:
+            raise ValueError(f"uses more than {MAX_TEMPLATE_FIELDS} different fields, which is the limit")
         return template
 
     @field_validator("connector", mode="before")

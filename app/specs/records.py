@@ -24,7 +24,8 @@ MAX_RECORDS_IN_A_FILE = 100_000
 MAX_ID_LENGTH = 255
 
 _USUAL_ID_FIELDS = ("id", RECORD_ID, "externalId")
-_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[\]{"])')
+# With a comment or a code fence first it is still meant as JSON, and should be refused as such.
+_JSON_START = re.compile(r'\s*(?://|/\*|```|\{\s*["}]|\[\s*[\[\]{"])')
 # What a spreadsheet makes of a long number. The digits are gone.
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
 from app.tables.base import metadata, owner, required, serial, stamped, workspace
 
@@ -38,7 +38,7 @@ cycle_questions = Table(
     "cycle_questions",
     metadata,
     owner("cycle_id", "cycles.id", primary_key=True),
-    Column("sequence", Integer, primary_key=True, autoincrement=False),
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
     owner("run_id", "runs.id", index=True),
     required("position", Integer),
     required("turn", Integer),

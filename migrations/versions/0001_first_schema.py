@@ -445,7 +445,7 @@ def upgrade() -> None:
     op.create_table(
         "cycle_questions",
         sa.Column("cycle_id", sa.Text(), nullable=False),
-        sa.Column("sequence", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("sequence", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("turn", sa.Integer(), nullable=False),

@@ -69,6 +69,7 @@ async def test_an_agent_cycle_from_draft_to_a_second_run(api, agent):
     assert (await api.get(f"/v1/audits/{again[5]['verificationAuditId']}"))["model"] == "house"
     assert await items(api, f"{path}/results?runId={second['runId']}") == again[3:]
     assert (await api.get(f"{path}/results?limit=2&cursor=2"))["items"] == again[2:4]
+    assert await items(api, f"{path}/results?cursor={10**17}") == []
 
 
 async def test_a_prompt_cycle_from_draft_to_a_second_run(api, model):

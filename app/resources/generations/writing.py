@@ -94,7 +94,7 @@ def still_wanted(brief: Brief, manuscript: Manuscript) -> list[tuple[Group, int]
     strays = min(left, share - len(off_topic.cases)) if off_topic.misses < MAX_MISSES else 0
     live = [group for group in topics if group.misses < MAX_MISSES]
     wanted = [0] * len(live)
-    for _ in range(left - strays if live else 0):
+    for _ in range(min(left - strays, len(live) * _CASES_PER_REQUEST)):
         wanted[min(range(len(live)), key=lambda index: len(live[index].cases) + wanted[index])] += 1
     pairs = [*zip(live, wanted, strict=True), (off_topic, strays)]
     return [(group, min(count, _CASES_PER_REQUEST)) for group, count in pairs if count > 0]
