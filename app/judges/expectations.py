@@ -50,6 +50,7 @@ _LEAD_IN = _pattern(
 )
 _EXAMPLE = _pattern(r"(?:for\ (?:example|instance)|e\.g\.|example:)")
 _SPEAKS_TO_THE_USER = re.compile(r"\b(?:[Yy]our?|I|[Ww]e|[Oo]ur)\b")
+_ABOUT_THE_USER = re.compile(r"\b[Tt]he (?:customer|user|guest|caller)\b(?! (?:service|support|portal|guide)).*\.$")
 # What follows a word such as "Returns" or "List" when it is a noun.
 _AFTER_A_NOUN = _pattern(r"\ (?:of|are|were|is|was|have|can|must|may|will|should|takes?|costs?|requires?|expires?)\b")
 _JOINT = _pattern(r"(?:[,;]\ |\ )(?:(?P<word>and|but|then|or|nor|without|while|instead\ of|rather\ than)\ )?")
@@ -80,7 +81,14 @@ def parts_of(expected: str) -> list[Part]:
             behaviour = behaviour or (_behaviour(heading + sentence, True) if heading else [])
             parts += behaviour
             samples += [] if behaviour else [sentence]
-    return parts + [Part("answer", tuple(_QUOTED_ALTERNATIVE.split(sample))) for sample in _gist(samples, bool(parts))]
+    return parts + [_sample(sample) for sample in _gist(samples, bool(parts))]
+
+
+def _sample(sentence: str) -> Part:
+    """A sentence about "the customer" reports the answer and is not one."""
+    if _ABOUT_THE_USER.search(unquoted(sentence)) and not _SPEAKS_TO_THE_USER.search(sentence):
+        return Part("speech", (f"The agent says that {sentence[0].lower()}{sentence[1:]}",))
+    return Part("answer", tuple(_QUOTED_ALTERNATIVE.split(sentence)))
 
 
 def _gist(samples: list[str], beside_behaviour: bool) -> list[str]:

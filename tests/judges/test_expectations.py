@@ -22,6 +22,7 @@ def read(expected):
             ["apologizes", "explains the delay", "offers a credit"],
         ),
         ("should politely ask for the card number", ["politely asks for the card number"]),
+        ("A librarian will call the customer.", ["says that a librarian will call the customer"]),
         ("Confirms the renewal", ["confirms the renewal"]),
         ("Tell the member the fee and waive the fine", ["tells the member the fee", "waives the fine"]),
         ("The bot must give the title and name of the author", ["gives the title and name of the author"]),
