@@ -89,7 +89,8 @@ def test_the_image_installs_migrates_serves_and_works(checkout, tmp_path, postgr
             process = subprocess.Popen([*entrypoint, *arguments], cwd=folder, env=variables | settings, stderr=file)
         try:
             wait_until(lambda process=process, up=up: process.poll() is not None or up(), arguments)
-        finally:
             process.send_signal(signal.SIGTERM)
-        assert process.wait() == 0, log.read_text()
+            assert process.wait(120) == 0, log.read_text()
+        finally:
+            process.kill()
     assert (folder / "proctor.db").exists()

@@ -54,18 +54,19 @@ async def sealed(furnished, judged, agent, monkeypatch):
         yield api
 
 
-def with_real_ids(furnished):
-    """Configuration that makes requests reach what the workspace holds."""
+def configuration(ids):
+    """With `ids`, requests reach what the workspace holds."""
     for method, path in OPERATIONS:
-        if name := path.partition("{")[2].partition("}")[0]:
-            yield f'[[operations]]\ninclude-name = "{method} {path}"\n'
-            yield f'parameters."path.{name}" = "{furnished.ids[path.split("/")[2]]}"\n'
-            if path == "/v1/runs/{id}/results":
-                # The document describes one JSON body a route, and `eval` is another.
-                yield 'parameters."query.format" = "json"\n'
+        name, known = path.partition("{")[2].partition("}")[0], ids.get(path.split("/")[2])
+        fixed = [f'"path.{name}" = "{known}"'] if name and known else []
+        if path == "/v1/runs/{id}/results":
+            # The document describes one JSON body a route, and `eval` is another.
+            fixed.append('"query.format" = "json"')
+        yield f'[[operations]]\ninclude-name = "{method} {path}"\nparameters = {{{", ".join(fixed)}}}\n'
 
 
-async def run_schemathesis(api, folder, *options):
+async def run_schemathesis(api, folder, ids, *options):
+    (folder / "schemathesis.toml").write_text("".join(configuration(ids)))
     process = await asyncio.create_subprocess_exec(
         Path(sys.executable).with_name("schemathesis"),
         *("run", f"{api.url}/openapi.json", "--header", f"Authorization: Bearer {api.key}", *options),
@@ -82,13 +83,14 @@ async def run_schemathesis(api, folder, *options):
 
 @pytest.mark.parametrize("mode", ["service"])
 async def test_schemathesis_finds_no_5xx_and_no_undescribed_answer(sealed, tmp_path):
-    await run_schemathesis(sealed, tmp_path, "--phases", "fuzzing")
+    await run_schemathesis(sealed, tmp_path, {}, "--phases", "fuzzing")
 
 
 @pytest.mark.peers
 async def test_nor_does_it_with_real_ids_and_at_every_boundary(sealed, furnished, tmp_path):
-    (tmp_path / "schemathesis.toml").write_text("".join(with_real_ids(furnished)))
-    await run_schemathesis(sealed, tmp_path, "--phases", "coverage,fuzzing", "--exclude-method", "DELETE")
+    await run_schemathesis(
+        sealed, tmp_path, furnished.ids, "--phases", "coverage,fuzzing", "--exclude-method", "DELETE"
+    )
 
 
 def spoiled(value, more_keys=()):
