@@ -113,22 +113,20 @@ def detach(cycle: _Cycle, file: Annotated[str, Argument(metavar="FILE")], server
 
 
 @commands.command()
+@flags.grouped
 def run(
     cycle: _Cycle,
-    wait: flags.Wait = None,
-    result_format: flags.Format = None,
-    output_dir: flags.OutputDir = None,
-    verbose: flags.Verbose = False,
-    as_json: flags.Json = False,
+    *,
+    reporting: flags.Reporting,
     server: flags.Server = None,
 ) -> None:
     """Run a Draft, print the report, and exit by the verdict."""
-    from app.cli.following import Reporting, announce, follow
+    from app.cli.following import announce, follow
 
     async def work(client: "Client") -> Exit:
         started = await client.start(_path((await _find(client, cycle))["id"], "run"))
         announce(client, started)
-        return await follow(client, started.run_id, Reporting(wait, result_format, output_dir, as_json, verbose))
+        return await follow(client, started.run_id, reporting)
 
     leave(with_client(server, work))
 

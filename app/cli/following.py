@@ -10,12 +10,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
 
 from app.cli.client import Client, route
 from app.cli.logins import recent_run, remember_run
-from app.cli.options import ResultFormat
+from app.cli.options import NO_GATES, Gates, Reporting, ResultFormat, WhichRun
 from app.cli.terminal import Exit, show, tell
 from app.kit.errors import Invalid, NotFound, Unavailable
 from app.reports.comparing import compare
@@ -32,23 +30,8 @@ _EXITS = {"passed": Exit.PASSED, "failed": Exit.FAILED, "errored": Exit.ERRORED,
 _OUTAGE_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Reporting:
-    """The flags about results."""
-
-    wait: float | None = None
-    format: ResultFormat | None = None
-    output_dir: Path | None = None
-    as_json: bool = False
-    verbose: bool = False
-    min_pass_rate: float | None = None
-    min_case_pass_rate: float | None = None
-    baseline: RunResults | None = None
-    # For run-eval, whose JSON has shapes of its own.
-    as_eval: bool = False
-
-
-async def chosen_run(client: Client, job_id: str | None, most_recent: bool) -> str:
+async def chosen_run(client: Client, which: WhichRun) -> str:
+    job_id, most_recent = which
     if bool(job_id) == most_recent:
         raise Invalid("Give either --job-id or --use-most-recent")
     if run_id := job_id or (client.server and recent_run(client.settings, client.server)):
@@ -77,14 +60,22 @@ def resume_command(client: Client, run_id: str) -> str:
     )
 
 
-async def follow(client: Client, run_id: str, reporting: Reporting) -> Exit:
+async def follow(
+    client: Client,
+    run_id: str,
+    reporting: Reporting,
+    gates: Gates = NO_GATES,
+    baseline: RunResults | None = None,
+    *,
+    as_eval: bool = False,
+) -> Exit:
     try:
         await wait_for_run(client, run_id, reporting.wait)
     except asyncio.CancelledError:
         state = "goes on" if client.server else "is paused"
         tell(f"Stopped. The run {state}; to follow it again: {resume_command(client, run_id)}")
         raise
-    return await report(client, run_id, reporting)
+    return await report(client, run_id, reporting, gates, baseline, as_eval=as_eval)
 
 
 async def wait_for_run(client: Client, run_id: str, minutes: float | None = None) -> Run:
@@ -105,16 +96,25 @@ async def wait_for_run(client: Client, run_id: str, minutes: float | None = None
     return run
 
 
-async def report(client: Client, run_id: str, reporting: Reporting) -> Exit:
+async def report(
+    client: Client,
+    run_id: str,
+    reporting: Reporting,
+    gates: Gates = NO_GATES,
+    baseline: RunResults | None = None,
+    *,
+    as_eval: bool = False,
+) -> Exit:
+    """`as_eval` is for run-eval, whose JSON has shapes of its own."""
     results = await client.get_results(run_id)
-    comparison = compare(results, reporting.baseline) if reporting.baseline and results.ended else None
+    comparison = compare(results, baseline) if baseline and results.ended else None
     decision = gate(
         results,
-        min_pass_rate=reporting.min_pass_rate,
-        min_case_pass_rate=reporting.min_case_pass_rate,
+        min_pass_rate=gates.min_pass_rate,
+        min_case_pass_rate=gates.min_case_pass_rate,
         comparison=comparison,
     )
-    _print(results, comparison, reporting)
+    _print(results, comparison, reporting, as_eval)
     code = exit_for(run_id, decision)
     if not results.ended:
         tell(f"To follow it: {resume_command(client, run_id)}")
@@ -130,35 +130,32 @@ def terminal_width() -> int:
     return shutil.get_terminal_size((120, 0)).columns if sys.stdout.isatty() else 120
 
 
-def _print(results: RunResults, comparison: Comparison | None, reporting: Reporting) -> None:
+def _print(results: RunResults, comparison: Comparison | None, reporting: Reporting, as_eval: bool) -> None:
+    def rendered(format: ResultFormat, for_terminal: bool) -> Report:
+        if format is ResultFormat.json and as_eval:
+            format = ResultFormat.eval
+        width, color = (terminal_width(), not os.environ.get("NO_COLOR")) if for_terminal else (120, False)
+        whole = render(results, format.value, verbose=reporting.verbose, width=width, color=color)
+        if comparison and format is ResultFormat.json:
+            return json_report({**json.loads(whole.text), "comparison": comparison.model_dump()})
+        return whole
+
     format = reporting.format or (ResultFormat.json if reporting.as_json else ResultFormat.human)
     if reporting.output_dir:
-        file = _render(results, comparison, format, reporting, for_terminal=False)
+        file = rendered(format, for_terminal=False)
         reporting.output_dir.mkdir(parents=True, exist_ok=True)
         path = reporting.output_dir / f"test-result-{results.run_id}.{file.extension}"
         path.write_bytes(file.text.encode())
         tell(f"Wrote {path}")
         format = format if format is ResultFormat.json else ResultFormat.human
-    if reporting.as_json and reporting.as_eval:
+    if reporting.as_json and as_eval:
         show(json_report(eval_summary(results)).text)
         return
     format = ResultFormat.json if reporting.as_json else format
-    show(_render(results, comparison, format, reporting, for_terminal=sys.stdout.isatty()).text)
+    show(rendered(format, for_terminal=sys.stdout.isatty()).text)
     if comparison and format is not ResultFormat.json:
         say = show if format is ResultFormat.human else tell
         say(render_comparison(comparison, "human", width=terminal_width()).text)
-
-
-def _render(
-    results: RunResults, comparison: Comparison | None, format: ResultFormat, reporting: Reporting, for_terminal: bool
-) -> Report:
-    if format is ResultFormat.json and reporting.as_eval:
-        format = ResultFormat.eval
-    width, color = (terminal_width(), not os.environ.get("NO_COLOR")) if for_terminal else (120, False)
-    rendered = render(results, format.value, verbose=reporting.verbose, width=width, color=color)
-    if comparison and format is ResultFormat.json:
-        return json_report({**json.loads(rendered.text), "comparison": comparison.model_dump()})
-    return rendered
 
 
 @contextmanager

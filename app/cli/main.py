@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -74,7 +75,7 @@ def _commands() -> "Typer":
     ) -> None:
         """Test AI agents: run cases against an agent, and gate on the verdict."""
 
-    for name, command in {
+    commands: dict[str, Callable[..., None]] = {
         "init": files.init,
         "validate": files.validate,
         "convert": files.convert,
@@ -96,7 +97,8 @@ def _commands() -> "Typer":
         "worker": service.worker,
         "migrate": service.migrate,
         "login": service.login,
-    }.items():
+    }
+    for name, command in commands.items():
         app.command(name)(command)
     for name, group in {
         "agents": agents.commands,

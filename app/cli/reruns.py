@@ -13,29 +13,22 @@ from app.kit.limits import MAX_CASES_CEILING, MAX_REPEATS
 
 if TYPE_CHECKING:
     from app.cli.client import Client
-    from app.cli.following import Reporting
     from app.engine.results import CaseResult
     from app.reports.run import RunResults
 
 
+@flags.grouped
 def retry(
-    job_id: flags.JobId = None,
-    use_most_recent: flags.MostRecent = False,
     include_failed: Annotated[bool, Option("--include-failed", help="Run the failed cases again too.")] = False,
     agent: flags.AgentFlag = None,
     agent_url: flags.AgentUrl = None,
-    baseline: flags.Baseline = None,
-    min_pass_rate: flags.MinPassRate = None,
-    min_case_pass_rate: flags.MinCasePassRate = None,
-    wait: flags.Wait = None,
-    result_format: flags.Format = None,
-    output_dir: flags.OutputDir = None,
-    verbose: flags.Verbose = False,
-    as_json: flags.Json = False,
+    *,
+    which: flags.WhichRun,
+    gates: flags.Gates,
+    reporting: flags.Reporting,
     server: flags.Server = None,
 ) -> None:
     """Run a run's errored cases again, as a new run that carries the rest over."""
-    from app.cli.following import Reporting
     from app.cli.inputs import chosen_agent
     from app.specs.agents import AgentConfig
 
@@ -44,42 +37,31 @@ def retry(
         "includeFailed": include_failed,
         "agent": subject.model_dump(mode="json") if isinstance(subject, AgentConfig) else subject,
     }
-    reporting = Reporting(wait, result_format, output_dir, as_json, verbose, min_pass_rate, min_case_pass_rate)
-    _follow_up("retry", request, job_id, use_most_recent, baseline, reporting, server)
+    _follow_up("retry", request, which, gates, reporting, server)
 
 
+@flags.grouped
 def regrade(
-    job_id: flags.JobId = None,
-    use_most_recent: flags.MostRecent = False,
-    judge: flags.Judge = None,
     threshold: Annotated[float | None, Option(min=0, max=5, help="For every check that is judged from 0 to 5.")] = None,
     revision: Annotated[int | None, Option(min=1, help="Take the checks from this revision.")] = None,
     spec: Annotated[str | None, Option("--spec", "-s", metavar="FILE", help="Take the checks from this file.")] = None,
-    no_judge_cache: flags.NoJudgeCache = False,
-    allow_skipped: flags.AllowSkipped = False,
-    baseline: flags.Baseline = None,
-    min_pass_rate: flags.MinPassRate = None,
-    min_case_pass_rate: flags.MinCasePassRate = None,
-    wait: flags.Wait = None,
-    result_format: flags.Format = None,
-    output_dir: flags.OutputDir = None,
-    verbose: flags.Verbose = False,
-    as_json: flags.Json = False,
+    *,
+    which: flags.WhichRun,
+    judging: flags.Judging,
+    gates: flags.Gates,
+    reporting: flags.Reporting,
     server: flags.Server = None,
 ) -> None:
     """Grade a run's transcripts again, as a new run. The agent is not called."""
-    from app.cli.following import Reporting
-
     request = {
-        "judge": judge and judge.value,
+        "judge": judging.judge and judging.judge.value,
         "threshold": threshold,
         "revision": revision,
         "spec": spec and _as_json(spec),
-        "judgeCache": False if no_judge_cache else None,
-        "allowSkipped": allow_skipped or None,
+        "judgeCache": False if judging.no_judge_cache else None,
+        "allowSkipped": judging.allow_skipped or None,
     }
-    reporting = Reporting(wait, result_format, output_dir, as_json, verbose, min_pass_rate, min_case_pass_rate)
-    _follow_up("regrade", request, job_id, use_most_recent, baseline, reporting, server)
+    _follow_up("regrade", request, which, gates, reporting, server)
 
 
 class _Verdict(StrEnum):
@@ -87,6 +69,7 @@ class _Verdict(StrEnum):
     failed = "failed"
 
 
+@flags.grouped
 def overrule(
     case: Annotated[str, Option("--case", metavar="CASE", help="The case's number in the report, or its id.")],
     verdict: Annotated[_Verdict, Option(case_sensitive=False, help="The judge's own verdict confirms it.")],
@@ -95,9 +78,9 @@ def overrule(
         str | None, Option(metavar="ID", help="Needed if the case has several judged checks; a refusal lists them.")
     ] = None,
     repeat: Annotated[int | None, Option(min=1, max=MAX_REPEATS, help="Needed if the run has repeats.")] = None,
-    job_id: flags.JobId = None,
-    use_most_recent: flags.MostRecent = False,
     as_json: flags.Json = False,
+    *,
+    which: flags.WhichRun,
     server: flags.Server = None,
 ) -> None:
     """Put your verdict in place of the judge's on one check, or confirm it."""
@@ -105,7 +88,7 @@ def overrule(
     from app.cli.following import chosen_run
 
     async def work(client: "Client") -> None:
-        run_id = await chosen_run(client, job_id, use_most_recent)
+        run_id = await chosen_run(client, which)
         result = _chosen_case(await client.get_results(run_id), case, repeat)
         place = {"position": result.position, "repeat": result.repeat, "checkId": _chosen_check(result, check)}
         request = {**place, "verdict": verdict.value, "note": note}
@@ -120,12 +103,13 @@ def overrule(
     with_client(server, work)
 
 
+@flags.grouped
 def labels(
-    job_id: flags.JobId = None,
-    use_most_recent: flags.MostRecent = False,
     api_name: Annotated[
         str | None, Option("--api-name", "-n", metavar="NAME", help="Only the runs of this stored definition.")
     ] = None,
+    *,
+    which: flags.WhichRun,
     server: flags.Server = None,
 ) -> None:
     """Print the overruled and confirmed checks, of all runs or some, as a file for `judge measure`."""
@@ -133,7 +117,7 @@ def labels(
     from app.cli.following import chosen_run
 
     async def work(client: "Client") -> None:
-        run_id = await chosen_run(client, job_id, use_most_recent) if job_id or use_most_recent else None
+        run_id = await chosen_run(client, which) if any(which) else None
         answer = await client.request("GET", route("labels"), query={"runId": run_id, "definition": api_name})
         if answer.body:
             show(answer.body.decode())
@@ -146,25 +130,22 @@ def labels(
 def _follow_up(
     verb: str,
     request: dict[str, Any],
-    job_id: str | None,
-    most_recent: bool,
-    baseline: str | None,
-    reporting: "Reporting",
+    which: flags.WhichRun,
+    gates: flags.Gates,
+    reporting: flags.Reporting,
     server: str | None,
 ) -> None:
-    from dataclasses import replace
-
     from app.cli.baselines import baseline_of_run
     from app.cli.client import route
     from app.cli.following import announce, chosen_run, follow
 
     async def work(client: "Client") -> Exit:
-        parent = await chosen_run(client, job_id, most_recent)
+        parent = await chosen_run(client, which)
         # `last` is the run before the parent, as it was for the parent itself.
-        earlier = await baseline_of_run(client, baseline, parent)
+        earlier = await baseline_of_run(client, gates.baseline, parent)
         started = await client.start(route("runs", parent, verb), body=request)
         announce(client, started)
-        return await follow(client, started.run_id, replace(reporting, baseline=earlier))
+        return await follow(client, started.run_id, reporting, gates, earlier)
 
     leave(with_client(server, work))
 
