@@ -64,7 +64,7 @@ def analyse(results: RunResults) -> Analysis:
         repeats=summarise_repeats(cases, results.repeats) if results.repeats > 1 else None,
         causes=group_by_cause(finished),
         routing=_routing(finished, [topic.name for topic in results.topics]),
-        coverage=_coverage(results) if results.topics else None,
+        coverage=_coverage(results) if results.topics and results.kind != "cycle" else None,
     )
 
 

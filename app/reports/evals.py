@@ -5,17 +5,22 @@ from app.evaluators.verdicts import CheckResult
 from app.reports.checks import case_error, case_id, is_error, repeat_suffix, reply
 from app.reports.document import Json
 from app.reports.overrules import apply_overrules, overrule_of
-from app.reports.run import RunResults
+from app.reports.run import NOTHING_VERIFIED, RunResults
 
 
 def eval_results(results: RunResults) -> Json:
-    return {"results": [_test(case, results.repeats) for case in apply_overrules(results).test_cases]}
+    results = apply_overrules(results)
+    tests = [_test(case, results.repeats) for case in results.test_cases]
+    if results.verdict == "errored" and not any(test["errors"] for test in tests):
+        for test in tests:
+            test["errors"] = [{"id": test["id"], "error_message": results.error_message or NOTHING_VERIFIED}]
+    return {"results": tests}
 
 
 def eval_summary(results: RunResults) -> Json:
     """What `run-eval --json` prints."""
     results = apply_overrules(results)
-    tests = [_test(case, results.repeats) for case in results.test_cases]
+    tests = eval_results(results)["results"]
     evaluations = [evaluation for test in tests for evaluation in test["evaluation_results"]]
     return {
         "runId": results.run_id,
