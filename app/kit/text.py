@@ -5,6 +5,7 @@ from typing import Any
 
 # PostgreSQL stores no NUL, and UTF-8 has no encoding for half a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def storable(text: str) -> str:

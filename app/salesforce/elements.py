@@ -1,6 +1,5 @@
 """The Metadata API's XML. Namespaces are dropped on reading: its clients, too, go by names alone."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
@@ -8,12 +7,11 @@ from xml.parsers import expat
 
 from app.kit.errors import Invalid
 from app.kit.limits import MAX_NESTING
+from app.kit.text import NOT_IN_XML
 
 NAMESPACE = "http://soap.sforce.com/2006/04/metadata"
 # Tags and attributes. An envelope is read before its key is known, so a large one must cost little.
 MAX_MARKUP = 100_000
-
-_UNWRITABLE = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def read_element(data: bytes, what: str) -> Element:
@@ -62,7 +60,7 @@ def write_element(tag: str, attributes: dict[str, str], children: Mapping[str, A
     """A child is text, a mapping of its own, a list to repeat it, a ready element, or None to leave it out."""
     root = Element(tag, attributes)
     _fill(root, children)
-    text = _UNWRITABLE.sub("\ufffd", tostring(root, encoding="unicode"))
+    text = NOT_IN_XML.sub("\ufffd", tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode()
 
 

@@ -12,7 +12,7 @@ from app.kit.limits import MAX_REQUEST_BYTES
 from app.kit.text import shorten, storable
 from app.specs.connections import Endpoint, JsonPath, OAuth
 from app.specs.documents import check_size, read_json
-from app.specs.table_reading import _MAX_ROWS_ABOVE_HEADER, _SEPARATORS, Row, _csv_rows
+from app.specs.table_reading import MAX_ROWS_ABOVE_HEADER, SEPARATORS, Row, csv_rows
 from app.specs.trees import Findings, Map, Seq, decode, refusal, typed
 
 Fields = dict[str, JsonValue]
@@ -110,7 +110,7 @@ def _csv_records(text: str, wanted: tuple[str, ...], findings: Findings) -> Iter
     names = [storable(title) for title in titles]
     if len(set(filter(None, names))) < sum(map(bool, names)):
         raise refusal("two columns have the same name", header_line)
-    for line, cells in _csv_rows(text, separator, strict=True, from_line=header_line):
+    for line, cells in csv_rows(text, separator, strict=True, from_line=header_line):
         pairs = list(zip_longest(names, cells, fillvalue=""))
         if any(cell and not name for name, cell in pairs):
             findings.error("the row has more cells than the header; quote a cell that holds the separator", line)
@@ -122,8 +122,8 @@ def _header(start: str, wanted: tuple[str, ...]) -> tuple[str, Row]:
     """The widest row near the top that names the id's column, and the separator that makes it so."""
     headers = [
         (mark, row)
-        for mark in _SEPARATORS
-        for row in islice(_csv_rows(start, mark, strict=False), _MAX_ROWS_ABOVE_HEADER)
+        for mark in SEPARATORS
+        for row in islice(csv_rows(start, mark, strict=False), MAX_ROWS_ABOVE_HEADER)
         if _id_key(row[1], wanted)
     ]
     if not headers:

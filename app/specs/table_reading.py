@@ -42,8 +42,8 @@ _VARIABLE_HEADER = re.compile(
 )
 # To ignore a column with such a name might leave cases unchecked.
 _MEANINGFUL = re.compile("expect|topic|subagent|action|respon|outcome|context|history|metric|forbid|utter")
-_SEPARATORS = ",;\t|"
-_MAX_ROWS_ABOVE_HEADER = 50
+SEPARATORS = ",;\t|"
+MAX_ROWS_ABOVE_HEADER = 50
 
 
 def read_csv(text: str, findings: Findings, max_cases: int) -> Document:
@@ -53,20 +53,20 @@ def read_csv(text: str, findings: Findings, max_cases: int) -> Document:
         raise refusal(NO_HEADER, 1)
     separator, (line, _) = found
     # A title may be as untidy as it likes; a stray quote among the cases would swallow some of them.
-    rows = _csv_rows(text, separator, strict=True, from_line=line)
+    rows = csv_rows(text, separator, strict=True, from_line=line)
     return read_table(next(rows), rows, findings, max_cases)
 
 
 def find_csv_header(text: str) -> tuple[str, Row] | None:
     """The separator that gives the start of the text its widest header row, and that row."""
-    headers = [(mark, find_header(_csv_rows(text[:100_000], mark, strict=False))) for mark in _SEPARATORS]
+    headers = [(mark, find_header(csv_rows(text[:100_000], mark, strict=False))) for mark in SEPARATORS]
     found = [(mark, header) for mark, header in headers if header]
     return max(found, key=lambda candidate: len(candidate[1][1]), default=None)
 
 
 def find_header(rows: Iterable[Row]) -> Row | None:
     """Takes rows up to and including the header. A title that is only the word 'Utterances' is not one."""
-    for line, cells in islice(rows, _MAX_ROWS_ABOVE_HEADER):
+    for line, cells in islice(rows, MAX_ROWS_ABOVE_HEADER):
         names = [_plain(cell) for cell in cells if cell]
         if "utterance" in names or ("utterances" in names and len(names) > 1):
             return line, cells
@@ -97,7 +97,7 @@ def read_table(header: Row, rows: Iterable[Row], findings: Findings, max_cases: 
     return Document(tree)
 
 
-def _csv_rows(text: str, separator: str, *, strict: bool, from_line: int = 1) -> Iterator[Row]:
+def csv_rows(text: str, separator: str, *, strict: bool, from_line: int = 1) -> Iterator[Row]:
     lines = islice(io.StringIO(text, newline=None), from_line - 1, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = from_line

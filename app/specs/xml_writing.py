@@ -1,10 +1,10 @@
 """A definition as AiEvaluationDefinition or AiTestingDefinition XML."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from app.kit.text import NOT_IN_XML
 from app.specs.checks import COMPARISONS, METADATA_NAMES
 from app.specs.definition import Case, CheckName, Definition, Expectation
 from app.specs.losses import Losses
@@ -13,7 +13,6 @@ from app.specs.xml_reading import without_layout
 
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 _NAMESPACE = "http://soap.sforce.com/2006/04/metadata"
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 
 _SHARED_CHECKS = {
@@ -41,7 +40,7 @@ def write_xml(definition: Definition, losses: Losses) -> str:
         **definition.model_dump(exclude={"type", "cases"}),
         "testCase": [_case(case, check_tag, losses) for case in definition.cases],
     }
-    body, replaced = _NOT_IN_XML.subn("\ufffd", "\n".join(_lines(root, "    ")))
+    body, replaced = NOT_IN_XML.subn("\ufffd", "\n".join(_lines(root, "    ")))
     if replaced:
         losses.add("control characters, so each became U+FFFD")
     return f'{_DECLARATION}\n<{definition.type} xmlns="{_NAMESPACE}">\n{body}\n</{definition.type}>\n'

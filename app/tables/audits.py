@@ -1,7 +1,9 @@
-from sqlalchemy import Column, Index, Integer, Table, Text
+from sqlalchemy import Column, Index, Integer, Table, Text, text
 
 from app.kit.sql import Timestamp
 from app.tables.base import metadata, required, serial, workspace
+
+_OF_A_CYCLE = text("cycle_id IS NOT NULL")
 
 # Append-only. Nothing here refers to a run or a cycle by foreign key, as audits outlive them.
 audits = Table(
@@ -22,5 +24,6 @@ audits = Table(
     required("detail"),
     Index(None, "workspace_id", "id"),
     Index(None, "run_id", "position"),
+    Index(None, "cycle_id", postgresql_where=_OF_A_CYCLE, sqlite_where=_OF_A_CYCLE),
     sqlite_autoincrement=True,
 )

@@ -93,6 +93,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("audits_pk")),
         sqlite_autoincrement=True,
     )
+    op.create_index(
+        op.f("audits_cycle_id_ix"),
+        "audits",
+        ["cycle_id"],
+        unique=False,
+        postgresql_where=sa.text("cycle_id IS NOT NULL"),
+        sqlite_where=sa.text("cycle_id IS NOT NULL"),
+    )
     op.create_index(op.f("audits_run_id_position_ix"), "audits", ["run_id", "position"], unique=False)
     op.create_index(op.f("audits_workspace_id_id_ix"), "audits", ["workspace_id", "id"], unique=False)
     op.create_table(
