@@ -37,7 +37,7 @@ class Settings(BaseSettings):
     judge_embedding_model: str | None = None
     judge_concurrency: int = Field(8, ge=1)
     judge_timeout_seconds: float = Field(120, gt=0)
-    local_judge_model: str = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+    local_judge_model: str = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"
     local_embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
 
     lease_seconds: float = Field(10, ge=1)
