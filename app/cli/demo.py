@@ -58,7 +58,8 @@ def demo(
     verbose: flags.Verbose = False,
 ) -> None:
     """Run the example suite against the example agent. It stores nothing, and needs nothing set up."""
-    from app.cli.following import Reporting, follow
+    from app.cli.following import follow
+    from app.cli.options import Reporting
     from app.kit.settings import load_settings
     from app.resources.runs.schemas import RunOptions
 

@@ -1,25 +1,26 @@
 """A new revision that was made by editing an earlier one."""
 
 import asyncio
+from contextlib import suppress
 
-from app.kit.errors import Conflict, InvalidFile, Problem
+from app.kit.errors import Conflict, Invalid, InvalidFile, Problem
 from app.resources.access.schemas import Caller
 from app.resources.definitions.schemas import Revision, SavedRevision, Upload
 from app.resources.definitions.service import read_upload, save_upload
 from app.resources.runtime import Runtime
 from app.specs.definition import Definition
 from app.specs.reading import JSON, XML
-from app.specs.writing import Written, write_definition
+from app.specs.writing import FileFormat, write_definition
 
 
 async def revise(runtime: Runtime, caller: Caller, base: Revision, edited: Definition) -> SavedRevision:
     """It goes through a file and back, so it is checked by the same rules as any upload."""
-    file = await asyncio.to_thread(_written, edited, base.media_type)
-    try:
-        upload = await read_upload(runtime, base.name, file.content, file.media_type)
-    except InvalidFile as error:
-        # Nobody has seen this file, so its lines would mislead.
-        raise InvalidFile([Problem(problem.message) for problem in error.problems]) from None
+    upload = await _through_a_file(runtime, base.name, edited, "json" if base.media_type == JSON else "yaml")
+    if base.media_type == XML:
+        # It stays XML only if that loses nothing.
+        with suppress(Invalid):
+            as_xml = await _through_a_file(runtime, base.name, edited, "xml")
+            upload = as_xml if as_xml.reading.definition == edited else upload
     return await save_after(runtime, caller, base, upload)
 
 
@@ -35,10 +36,10 @@ async def save_after(runtime: Runtime, caller: Caller, base: Revision, upload: U
     return saved
 
 
-def _written(definition: Definition, media_type: str) -> Written:
-    """In the format that it had, if that holds all of it. YAML always does."""
-    if media_type in (XML, JSON):
-        file = write_definition(definition, "xml" if media_type == XML else "json")
-        if not file.warnings:
-            return file
-    return write_definition(definition, "yaml")
+async def _through_a_file(runtime: Runtime, name: str, definition: Definition, format: FileFormat) -> Upload:
+    file = await asyncio.to_thread(write_definition, definition, format)
+    try:
+        return await read_upload(runtime, name, file.content, file.media_type)
+    except InvalidFile as error:
+        # Nobody has seen this file, so its lines would mislead.
+        raise InvalidFile([Problem(problem.message) for problem in error.problems]) from None
