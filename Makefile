@@ -3,9 +3,9 @@ PYTHON ?= python3
 JUDGE ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
-SLOW := faults install peers sf browser
+SLOW := faults install sf browser models peers
 
-.PHONY: demo test lint test-all test-models $(SLOW:%=test-%) bench generated pins
+.PHONY: demo test lint test-all $(SLOW:%=test-%) bench generated pins
 
 demo: .venv/base.installed $(if $(filter local,$(JUDGE)),.venv/local.installed)
 	@$(BIN)/proctor demo $(if $(JUDGE),--judge $(JUDGE))
@@ -19,13 +19,12 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test-all: test $(SLOW:%=test-%) test-models
+test-all: test $(SLOW:%=test-%)
 
 $(SLOW:%=test-%): test-%: .venv/dev.installed
 	$(BIN)/pytest -q -m $* --timeout 1500
 
-test-models: .venv/dev.installed .venv/local.installed
-	$(BIN)/pytest -q -m models --timeout 1500
+test-models test-peers: .venv/local.installed
 
 bench: .venv/dev.installed .venv/bench.installed
 	$(BIN)/python -m benchmarks $(ROWS)

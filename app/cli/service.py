@@ -51,11 +51,15 @@ def serve(
 
 def worker() -> None:
     """Run cases from the queue until stopped. SIGTERM lets those under way finish."""
+    from app.kit.database import outlast
+    from app.tables.migrating import require_schema
     from app.workers.startup import working
 
     async def parts(runtime: "Runtime", stack: AsyncExitStack) -> None:
         if runtime.settings.embedded:
             raise Invalid("A worker needs PROCTOR_DATABASE_URL and PROCTOR_REDIS_URL. Embedded, `serve` does the work")
+        # On an older schema its failures would count as crashes against the cases.
+        await outlast(lambda: require_schema(runtime.database))
         await stack.enter_async_context(working(runtime))
         log.info("Working")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import Column, Select
+from sqlalchemy import BigInteger, Column, Select, literal
 
 from app.kit.database import AnyRow, Reader
 from app.kit.errors import Invalid
@@ -39,11 +39,11 @@ async def read_page(
 ) -> Page[Item]:
     """`key` is a unique column that `query` selects."""
     if paging.cursor:
-        last: str | int = paging.cursor
+        last: Any = paging.cursor
         if key.type.python_type is int:
             if not (paging.cursor.isdecimal() and len(paging.cursor) <= 18):
                 raise Invalid("That cursor is not from this list")
-            last = int(paging.cursor)
+            last = literal(int(paging.cursor), BigInteger)
         query = query.where(key < last if descending else key > last)
     rows = await reader.all(query.order_by(key.desc() if descending else key).limit(paging.limit + 1))
     shown = rows[: paging.limit]

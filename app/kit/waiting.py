@@ -18,11 +18,14 @@ async def nap(wake: asyncio.Event, seconds: float) -> None:
     wake.clear()
 
 
-async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+async def cancel_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
+    """More than once if need be: on Python 3.11 a library's `wait_for` can swallow a cancellation."""
     tasks = list(tasks)
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    ended = asyncio.gather(*tasks, return_exceptions=True)
+    while not ended.done():
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait([ended], timeout=1)
 
 
 class Coalescer(Generic[Request, Answer]):

@@ -2,10 +2,17 @@
 
 from app.engine.results import CaseResult
 from app.evaluators.verdicts import CheckResult
+from app.kit.models import Model
 from app.reports.checks import case_error, case_id, is_error, repeat_suffix, reply
 from app.reports.document import Json
 from app.reports.overrules import apply_overrules, overrule_of
 from app.reports.run import NOTHING_VERIFIED, RunResults
+
+
+class EvalResults(Model):
+    """What `?format=eval` gives: each test's `id`, `outputs`, `evaluation_results` and `errors`."""
+
+    results: list[Json]
 
 
 def eval_results(results: RunResults) -> Json:

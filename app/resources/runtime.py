@@ -1,5 +1,6 @@
 """What every service works with, opened once per process."""
 
+import asyncio
 from collections.abc import Awaitable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -44,6 +45,8 @@ class Runtime:
         self.queue = queue
         self.outbound = Outbound(private_allowed=settings.embedded, allow=settings.outbound_allow)
         self.judges = Judges(settings)
+        # However many streams are open, other requests have the rest of the connections.
+        self.stream_reads = asyncio.Semaphore(max(1, settings.database_pool_size // 3))
         # Set when the process is told to stop, so that held requests answer with what they have.
         self.closing = False
 

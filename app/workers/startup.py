@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from app.kit.database import Database
 from app.kit.settings import Settings
+from app.kit.waiting import cancel_all
 from app.resources.runtime import Queue, Runtime
 from app.tables.migrating import migrate
 from app.workers.local_queue import LocalQueue
@@ -34,8 +35,8 @@ async def working(
     try:
         yield
     finally:
-        feeding.cancel()
         await worker.stop(runtime.settings.drain_seconds if patience is None else patience)
+        await cancel_all([feeding])
 
 
 def _queue(settings: Settings) -> Queue:

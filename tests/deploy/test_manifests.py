@@ -9,18 +9,12 @@ import yaml
 
 from app.kit.settings import Settings
 from tests.deploy.commands import ROOT, run
-from tests.support.programs import _install, _look_for
+from tests.support.programs import find_program
 
 pytestmark = pytest.mark.peers
 
 SETTINGS = {f"PROCTOR_{name.upper()}" for name in Settings.model_fields}
 DRAIN_SECONDS = Settings.model_fields["drain_seconds"].default
-
-
-def client(name, package):
-    if not _look_for(name):
-        _install(package)
-    return _look_for(name)
 
 
 @pytest.fixture
@@ -31,7 +25,7 @@ def compose(tmp_path):
         shutil.copy(ROOT / "deploy/compose.yaml", tmp_path)
         (tmp_path / ".env").write_text("\n".join([(ROOT / "deploy/.env.example").read_text(), *lines]))
         environment = {"HOME": str(tmp_path), "DOCKER_HOST": f"unix://{tmp_path}/no-engine"}
-        command = [client("docker-compose", "docker-compose"), "config", "--format", "json"]
+        command = [find_program("docker-compose", "docker-compose"), "config", "--format", "json"]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     return read
@@ -40,7 +34,7 @@ def compose(tmp_path):
 @pytest.fixture(scope="module")
 def objects(tmp_path_factory):
     home = {"HOME": str(tmp_path_factory.mktemp("home"))}
-    rendered = run(client("kubectl", "kubernetes-client"), "kustomize", ROOT / "deploy/kubernetes", env=home)
+    rendered = run(find_program("kubectl", "kubernetes-client"), "kustomize", ROOT / "deploy/kubernetes", env=home)
     return {f"{each['kind']}/{each['metadata']['name']}": each for each in yaml.safe_load_all(rendered)}
 
 

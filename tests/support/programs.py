@@ -12,9 +12,9 @@ TOOLS = Path(os.environ.get("PROCTOR_TEST_TOOLS") or Path(tempfile.gettempdir())
 _PACKAGES = {"initdb": "postgresql", "redis-server": "redis-server"}
 
 
-def find_program(name):
+def find_program(name, package=None):
     if not (found := _look_for(name)):
-        _install(_PACKAGES[name])
+        _install(package or _PACKAGES[name])
         found = _look_for(name)
     assert found, f"{name} was installed under {TOOLS} but is not there"
     return found

@@ -59,9 +59,6 @@ def configuration(ids):
     for method, path in OPERATIONS:
         name, known = path.partition("{")[2].partition("}")[0], ids.get(path.split("/")[2])
         fixed = [f'"path.{name}" = "{known}"'] if name and known else []
-        if path == "/v1/runs/{id}/results":
-            # The document describes one JSON body a route, and `eval` is another.
-            fixed.append('"query.format" = "json"')
         yield f'[[operations]]\ninclude-name = "{method} {path}"\nparameters = {{{", ".join(fixed)}}}\n'
 
 

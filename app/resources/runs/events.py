@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pydantic_core import to_json
@@ -13,7 +14,7 @@ from app.kit.signals import Channel
 from app.kit.waiting import nap
 from app.reports.document import case_document
 from app.reports.overrules import overruled_cases
-from app.reports.run import Run
+from app.reports.run import Overrule, Run
 from app.resources.access.schemas import Caller
 from app.resources.runs import repository
 from app.resources.runs.overrule_rows import read_overrules
@@ -21,6 +22,7 @@ from app.resources.runs.service import POLL_SECONDS, require_run
 from app.resources.runtime import Runtime
 
 _PAGE = 200
+_REMEMBERED_CHARACTERS = 10_000
 # Between two looks at a busy run, so that many streams cannot crowd out its writers.
 _REST_SECONDS = 0.1
 
@@ -35,11 +37,11 @@ async def follow(runtime: Runtime, caller: Caller, run_id: str, after: int = 0) 
     """The events numbered above `after`, in groups: a `case` for each result, then `status`, then `done`."""
 
     async def look() -> tuple[list[Event], Run | None]:
-        async with runtime.database.read() as reader:
+        async with runtime.stream_reads, runtime.database.read() as reader:
             # The run first: if it has ended, every result was committed before they are read.
             run = await require_run(reader, caller, run_id)
             behind = after < run.summary.cases.total - run.summary.cases.pending
-            events = await _case_events(reader, run_id, after) if behind else []
+            events = await _case_events(reader, run, after) if behind else []
         return events, run if len(events) < _PAGE else None
 
     with runtime.database.signals.watch(Channel.PROGRESS, run_id) as changed:
@@ -57,14 +59,25 @@ async def follow(runtime: Runtime, caller: Caller, run_id: str, after: int = 0) 
             await nap(changed, POLL_SECONDS)
 
 
-async def _case_events(reader: Reader, run_id: str, after: int) -> list[Event]:
+async def _case_events(reader: Reader, run: Run, after: int) -> list[Event]:
     """Each has the case as the results document has it."""
-    rows = await repository.read_events(reader, run_id, after, _PAGE)
-    stored = [CaseResult.model_validate_json(row.document) for row in rows]
-    cases = overruled_cases(stored, await read_overrules(reader, run_id, {case.position for case in stored}))
-    return [
-        Event(row.event, "case", to_json(case_document(case)).decode()) for row, case in zip(rows, cases, strict=True)
-    ]
+    rows = await repository.read_events(reader, run.run_id, after, _PAGE)
+    overrules = await read_overrules(reader, run.run_id, {row.position for row in rows}) if run.ended else []
+
+    def data(document: str) -> str:
+        common = not overrules and len(document) < _REMEMBERED_CHARACTERS
+        return _remembered(document) if common else _case_data(document, overrules)
+
+    return [Event(row.event, "case", data(row.document)) for row in rows]
+
+
+def _case_data(document: str, overrules: Sequence[Overrule] = ()) -> str:
+    (case,) = overruled_cases([CaseResult.model_validate_json(document)], list(overrules))
+    return to_json(case_document(case)).decode()
+
+
+# The streams of one run all send the same cases at about the same time.
+_remembered = lru_cache(maxsize=2_000)(_case_data)
 
 
 def _closing(run: Run) -> list[Event]:

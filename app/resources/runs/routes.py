@@ -11,6 +11,7 @@ from app.reports.comparing import compare
 from app.reports.comparison import Comparison
 from app.reports.comparison_formats import ComparisonFormat, render_comparison
 from app.reports.document import ResultsDocument
+from app.reports.evals import EvalResults
 from app.reports.formats import ReportFormat, render
 from app.reports.run import Overrule, Run, RunKind, RunStatus, RunVerdict
 from app.resources.access.schemas import Caller
@@ -90,7 +91,7 @@ async def get_run(
 
 @runs_router.get(
     "/{id}/results",
-    response_model=ResultsDocument,
+    response_model=ResultsDocument | EvalResults,
     responses={200: {"content": {"text/plain": {}, "application/xml": {}, "text/csv": {}}}},
 )
 async def get_results(runtime: Services, caller: Viewer, id: str, format: ReportFormat = "json") -> Response:
