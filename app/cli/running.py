@@ -42,7 +42,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 def settle_in() -> None:
     """For when the imports are done. Collection was off for them, and need never look at what they made."""
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(100_000, 10, 10)
     gc.enable()
 
 

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from pydantic import JsonValue
 
 from app.kit.calls import Usage
-from app.kit.models import Model
+from app.kit.models import KnownJson, Model
 from app.specs.definition import Message
 
 Observable = Literal["topic", "actions"]
@@ -19,8 +19,8 @@ class AgentError(Exception):
 
 class Action(Model):
     name: str
-    input: JsonValue = None
-    output: JsonValue = None
+    input: KnownJson = None
+    output: KnownJson = None
     latency_ms: float | None = None
 
 

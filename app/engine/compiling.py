@@ -1,7 +1,5 @@
 """Definitions and run-eval payloads become plans."""
 
-from collections import Counter
-
 from app.engine.plans import Plan
 from app.engine.results import CaseInputs
 from app.judges.base import MAX_SCORE, PASS_SCORE, Metric
@@ -92,12 +90,12 @@ def _checks(case: Case) -> list[Check]:
 
 def _checks_of_turn(case: Case, expectations: list[Expectation], turn: int | None) -> list[Check]:
     checks = []
-    uses: Counter[str] = Counter()
+    uses: dict[str, int] = {}
     for expectation in expectations:
         name = expectation.name
         stem = "custom" if name in (CheckName.STRING, CheckName.NUMERIC) else _IDS.get(name, name.value)
-        check_id = f"{stem}_{uses[stem]}" if uses[stem] or stem == "custom" else stem
-        uses[stem] += 1
+        earlier = uses[stem] = uses.get(stem, -1) + 1
+        check_id = f"{stem}_{earlier}" if earlier or stem == "custom" else stem
         check = Check(
             name=name.value,
             id=f"turn_{turn}_{check_id}" if turn else check_id,

@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue
 
 from app.evaluators.verdicts import CheckResult, Verdict
 from app.kit.calls import Usage
-from app.kit.models import Model
+from app.kit.models import KnownJson, Model
 from app.specs.definition import Message, SimulatedUser
 
 
@@ -33,7 +33,7 @@ class GeneratedData(Model):
     generated_response: str | None = None
     session_id: str | None = None
     # A list of lists of {"function": {"name", "input", "output"}, "executionLatency"}, as in Testing Center.
-    invoked_actions: list[list[dict[str, JsonValue]]] = Field(default_factory=list)
+    invoked_actions: list[list[dict[str, KnownJson]]] = Field(default_factory=list)
     latency_ms: float | None = None
     usage: Usage | None = None
     history_mode: Literal["context", "replayed"] | None = None
@@ -66,5 +66,5 @@ class CaseResult(Model):
     test_results: list[CheckResult]
     traceparent: str | None = None
     # Only for run-eval jobs: each step's output, and the steps that failed.
-    outputs: list[dict[str, JsonValue]] = Field(default_factory=list)
+    outputs: list[dict[str, KnownJson]] = Field(default_factory=list)
     step_errors: list[StepError] = Field(default_factory=list)

@@ -1,14 +1,13 @@
 """The result of one check, and how verdicts add up."""
 
-import json
 from collections.abc import Iterable
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic_core import to_json
 
-from app.kit.models import Model
+from app.kit.models import KnownJson, Model
 from app.specs.steps import Check
 
 Verdict = Literal["passed", "failed", "errored", "skipped"]
@@ -19,7 +18,6 @@ _DEMANDS = attrgetter(
     *("name", "all_turns", "operator", "actual", "actual_is_reference", "expected", "expected_is_reference"),
     *("json_path", "json_schema", "metric", "utterance"),
 )
-_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 class JudgeStamp(Model):
@@ -40,8 +38,8 @@ class CheckResult(Model):
     # An unsupported check that the run's `allowSkipped` or judge `none` excuses.
     excused: bool = False
     informational: bool = False
-    expected_value: JsonValue = None
-    actual_value: JsonValue = None
+    expected_value: KnownJson = None
+    actual_value: KnownJson = None
     score: float | None = None
     threshold: float | None = None
     # The judge's own words, whatever the verdict.
@@ -60,7 +58,7 @@ class CheckResult(Model):
 
 
 def fingerprint(check: Check) -> str:
-    return blake2b(_sorted_json(_DEMANDS(check)).encode(), digest_size=5).hexdigest()
+    return blake2b(to_json(_DEMANDS(check)), digest_size=5).hexdigest()
 
 
 def case_verdict(checks: Iterable[CheckResult]) -> Verdict:

@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from app.kit.errors import Invalid, Unavailable
 from app.kit.settings import Settings
 from app.kit.signals import Channel, PostgresSignals, Signals
+from app.kit.sql import insert_from_arrays
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,10 @@ class Transaction(Reader):
         return (await self.connection.execute(statement)).rowcount
 
     async def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
+        if len(rows) > 1 and not self._sqlite:
+            arrays = {f"each_{name}": [row[name] for row in rows] for name in rows[0]}
+            await self.connection.execute(insert_from_arrays(table, tuple(rows[0])), arrays)
+        elif rows:
             await self.connection.execute(table.insert(), rows)
 
     def upsert(self, table: Table) -> Any:
@@ -192,8 +196,14 @@ def _postgresql_engine(url: str, settings: Settings) -> tuple[AsyncEngine, Signa
         async_creator=connect,
         pool_size=settings.database_pool_size,
         max_overflow=0,
-        pool_pre_ping=True,
         pool_use_lifo=True,
         hide_parameters=True,
     )
+
+    # The driver has seen a server go away, so there is no need for a ping's three round trips.
+    @event.listens_for(engine.sync_engine, "checkout")
+    def replace_if_closed(connection: Any, record: Any, proxy: Any) -> None:
+        if connection.driver_connection.is_closed():
+            raise exc.DisconnectionError
+
     return engine, PostgresSignals(connect)

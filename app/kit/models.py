@@ -1,9 +1,14 @@
 """The base of every JSON document that Proctor reads, stores or returns."""
 
 from datetime import UTC, datetime
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, JsonValue
 from pydantic.alias_generators import to_camel
+from pydantic_core import core_schema
+
+# A value that was checked when it was read. Checking JsonValue again takes a call into Python for each of its parts.
+KnownJson = Annotated[JsonValue, GetPydanticSchema(lambda source, handler: core_schema.any_schema())]
 
 
 class Model(BaseModel):

@@ -42,7 +42,7 @@ class Settings(BaseSettings):
 
     lease_seconds: float = Field(10, ge=1)
     drain_seconds: float = Field(25, ge=0)
-    worker_batches: int = Field(400, ge=1)
+    worker_batches: int = Field(1_000, ge=1)
     retention_days: float | None = Field(None, gt=0, le=36_500)
     metrics_token: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -3,9 +3,25 @@
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ARRAY, Boolean, ColumnElement, DateTime, Dialect, Float, Text, TypeDecorator, literal
+from sqlalchemy import (
+    ARRAY,
+    Boolean,
+    ColumnElement,
+    DateTime,
+    Dialect,
+    Float,
+    Insert,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -47,6 +63,13 @@ def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bo
     return _Among(column, literal(list(values), _List(column.type))).as_comparison(1, 2)
 
 
+@cache
+def insert_from_arrays(table: Table, names: tuple[str, ...]) -> Insert:
+    """For PostgreSQL: any number of rows in one execution, given an array `each_NAME` for each column."""
+    arrays = (func.unnest(bindparam(f"each_{name}", type_=ARRAY(table.c[name].type, dimensions=1))) for name in names)
+    return table.insert().from_select(names, select(*arrays))
+
+
 class _List(TypeDecorator[list[Any]]):
     impl = Text
     cache_ok = True
@@ -56,7 +79,7 @@ class _List(TypeDecorator[list[Any]]):
         self.item_type = item_type
 
     def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
-        return dialect.type_descriptor(Text() if dialect.name == "sqlite" else ARRAY(self.item_type))
+        return dialect.type_descriptor(Text() if dialect.name == "sqlite" else ARRAY(self.item_type, dimensions=1))
 
     def process_bind_param(self, value: list[Any] | None, dialect: Dialect) -> Any:
         return json.dumps(value) if dialect.name == "sqlite" else value

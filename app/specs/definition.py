@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from app.kit.errors import Problem
 from app.kit.models import Model
@@ -68,7 +68,7 @@ class Variable(Model):
 
 class Turn(Model):
     utterance: str
-    expectations: list[Expectation] = []
+    expectations: list[Expectation] = Field(default_factory=list)
 
 
 class SimulatedUser(Model):
@@ -84,16 +84,16 @@ class Case(Model):
     id: str | None = None
     name: str | None = None
     description: str | None = None
-    tags: list[str] = []
+    tags: list[str] = Field(default_factory=list)
     utterance: str | None = None
-    turns: list[Turn] = []
+    turns: list[Turn] = Field(default_factory=list)
     simulated_user: SimulatedUser | None = None
-    prompt_inputs: list[Variable] = []
-    context_variables: list[Variable] = []
-    conversation_history: list[Message] = []
-    tool_results: dict[str, JsonValue] = {}
+    prompt_inputs: list[Variable] = Field(default_factory=list)
+    context_variables: list[Variable] = Field(default_factory=list)
+    conversation_history: list[Message] = Field(default_factory=list)
+    tool_results: dict[str, JsonValue] = Field(default_factory=dict)
     # About the last reply, after those of the turns.
-    expectations: list[Expectation] = []
+    expectations: list[Expectation] = Field(default_factory=list)
 
     @property
     def all_expectations(self) -> list[Expectation]:

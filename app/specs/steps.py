@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from app.kit.models import Model
+from app.kit.models import KnownJson, Model
 
 StepType = Literal["agent.create_session", "agent.send_message", "agent.get_state", "agent.end_session"]
 # A judge scores `judged` checks from 0 to 5, and `scored` ones from 0 to 1.
@@ -43,9 +43,9 @@ class Check(Model):
     steps_before: int | None = None
     operator: str | None = None
     # None: whatever this kind of check looks at, such as the reply or its topic.
-    actual: JsonValue = None
+    actual: KnownJson = None
     actual_is_reference: bool = False
-    expected: JsonValue = None
+    expected: KnownJson = None
     expected_is_reference: bool = False
     threshold: float | None = None
     json_path: str | None = None

@@ -1,6 +1,6 @@
 """The queue as a service: arq on Redis. Nothing else imports either.
 
-An arq job only carries a ticket to a worker and ends at once; the lease in the database covers the work. So arq's job
+An arq job only carries tickets to a worker and ends at once; the lease in the database covers the work. So arq's job
 timeout and its lock on a dead worker's jobs do not matter, and running work never hides the head of the queue.
 """
 
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 _QUEUE = "proctor:tasks"
 _FUNCTION = "task.offer"
 _POLL_SECONDS = 0.02
+# A job costs six round trips, and tickets that arrive together are leased and loaded together.
+_TICKETS_A_JOB = 20
 _TIMEOUT_SECONDS = 3
 # A ticket that waits longer than this expires, and the sweep sends another.
 _TICKET_MILLISECONDS = 3_600_000
@@ -66,7 +68,7 @@ class ArqQueue:
 
     async def _consume(self, worker: Taker) -> None:
         async def offer(ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
-            worker.offer([Ticket(*args)])
+            worker.offer([Ticket(*ticket) for ticket in args])
             consumer.allow_pick_jobs = worker.has_room
 
         consumer = arq.Worker(
@@ -92,19 +94,21 @@ class ArqQueue:
             await cancel_all([polling, *consumer.tasks.values()])
 
     async def _send_all(self, groups: list[Sequence[Ticket]]) -> list[None]:
-        """What `enqueue_job` stores, in one round trip for all tickets instead of three each."""
+        """What `enqueue_job` stores, in one round trip for all jobs instead of three each."""
         time = timestamp_ms()
-        jobs = {f"{ticket.id}:{ticket.fence}": ticket for group in groups for ticket in group}
+        shares = [group[at : at + _TICKETS_A_JOB] for group in groups for at in range(0, len(group), _TICKETS_A_JOB)]
+        # The same tickets make the same job, so resending to a queue that is only slow adds nothing to it.
+        jobs = {f"{share[0].id}:{share[0].fence}+{len(share)}": tuple(share) for share in shares}
         try:
             async with self._redis.pipeline(transaction=False) as pipeline:
-                for job_id, ticket in jobs.items():
-                    job = serialize_job(_FUNCTION, ticket, {}, None, time, serializer=_serialize)
+                for job_id, tickets in jobs.items():
+                    job = serialize_job(_FUNCTION, tickets, {}, None, time, serializer=_serialize)
                     pipeline.psetex(job_key_prefix + job_id, _TICKET_MILLISECONDS, job)
                 # The score is when a job is due. Dated back, it is due at once on a worker whose clock is behind.
                 pipeline.zadd(_QUEUE, dict.fromkeys(jobs, time - 60_000), nx=True)
                 await pipeline.execute()
         except Exception as error:
-            log.warning("The queue is out of reach; the sweep will queue %d tasks later: %s", len(jobs), error)
+            log.warning("The queue is out of reach; the sweep will queue its tasks later: %s", error)
         return [None] * len(groups)
 
 

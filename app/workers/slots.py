@@ -19,6 +19,7 @@ from app.workers.leases import SAFE_FRACTION, HandBack
 
 _CONTENDED_SECONDS = 0.05
 _QUIET_SECONDS = 0.25
+_LINGER_SECONDS = 0.05
 
 
 class Slots:
@@ -81,6 +82,9 @@ class Slots:
                     await asyncio.sleep(_CONTENDED_SECONDS)
                 if not offer.contended or pool.granted >= offer.fair:
                     await nap(pool.changed, _QUIET_SECONDS)
+                if not offer.contended and not pool.demand:
+                    # More batches are most likely on their way.
+                    await asyncio.sleep(_LINGER_SECONDS)
         finally:
             del self._pools[name]
             pool.turn_away()

@@ -202,7 +202,7 @@ async def test_a_crash_while_judging_calls_no_agent_again(service):
         # The judge holds every case of the window, so the agent falls idle with all that it has said committed.
         def all_committed():
             database = service.shell.environment["PROCTOR_DATABASE_URL"]
-            return len(service.postgres.query(database, "SELECT FROM transcripts")) == 200
+            return len(service.postgres.query(database, "SELECT FROM transcripts")) == 400
 
         await eventually(all_committed)
         worker.kill()

@@ -75,12 +75,18 @@ async def get_revision(runtime: Runtime, caller: Caller, name: str, number: int 
 async def load_definition(
     runtime: Runtime, caller: Caller, name: str, number: int | None = None
 ) -> tuple[Revision, Definition]:
+    revision, document = await load_stored_json(runtime, caller, name, number)
+    return revision, Definition.model_validate_json(document)
+
+
+async def load_stored_json(runtime: Runtime, caller: Caller, name: str, number: int | None) -> tuple[Revision, str]:
+    """The definition as JSON."""
     async with runtime.database.read() as reader:
         revision = await _require(reader, caller, name, number)
         document = await repository.revision_document(reader, revision)
     if document is None:
         raise not_found("Definition", name)
-    return revision, Definition.model_validate_json(document)
+    return revision, document
 
 
 async def download_definition(

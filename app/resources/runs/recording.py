@@ -97,11 +97,11 @@ class OpenRun:
         if new and self._setup.parent_run_id:
             overrules = await read_overrules(self._transaction, self._id, {result.position for result in new})
         rows = []
-        for result, shown in zip(new, overruled_cases(new, overrules), strict=True):
-            self._tally.add_result(shown)
+        for event, result in enumerate(new, self._tally.finished + 1):
             place = self._key(Place(result.position, result.repeat))
-            document = result.model_dump_json()
-            rows.append({**place, "event": self._tally.finished, "verdict": result.verdict, "document": document})
+            document = result.model_dump_json(exclude_none=True)
+            rows.append({**place, "event": event, "verdict": result.verdict, "document": document})
+        self._tally.add_results(overruled_cases(new, overrules))
         await self._transaction.insert(results, rows)
 
     async def save(self, batches_finished: int = 0) -> None:

@@ -3,15 +3,17 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 
 from app.engine.compiling import compile_definition, compile_payload
+from app.engine.plans import Plan
 from app.kit.database import Reader
 from app.kit.errors import Invalid, InvalidFile, Problem
 from app.kit.ids import new_id
 from app.resources.access.schemas import Caller
 from app.resources.agents.schemas import Target
 from app.resources.agents.service import choose_agent
-from app.resources.definitions.service import load_definition
+from app.resources.definitions.service import load_stored_json
 from app.resources.prompts.service import choose_prompt
 from app.resources.runs.launching import Draft, launch
 from app.resources.runs.schemas import EvalCreate, RunCreate, RunOptions, Started
@@ -20,9 +22,11 @@ from app.resources.runtime import Runtime
 from app.resources.tasks.idempotency import Idempotency, earlier_job, reserve_job
 from app.specs.agents import AgentConfig
 from app.specs.coverage import name_warnings
-from app.specs.definition import Reading, SubjectType
+from app.specs.definition import Definition, Reading, SubjectType
 from app.specs.payloads import is_payload, read_payload
 from app.specs.reading import read_definition
+
+_REMEMBERED_CHARACTERS = 1_000_000
 
 
 async def start(
@@ -51,8 +55,10 @@ async def start_run(
         if request.definition is None:
             reading = await asyncio.to_thread(_read_spec, request, runtime.settings.max_cases)
             return await draft_definition(runtime, caller, reading, request.agent, request)
-        revision, definition = await load_definition(runtime, caller, request.definition, request.revision)
-        draft = await draft_definition(runtime, caller, Reading(definition, []), request.agent, request)
+        revision, document = await load_stored_json(runtime, caller, request.definition, request.revision)
+        compiled = _compiled_lately if len(document) < _REMEMBERED_CHARACTERS else _compiled
+        definition, plans = await asyncio.to_thread(compiled, document)
+        draft = await draft_definition(runtime, caller, Reading(definition, []), request.agent, request, plans=plans)
         draft.definition, draft.revision = revision.name, revision.revision
         return draft
 
@@ -67,6 +73,7 @@ async def draft_definition(
     options: RunOptions,
     *,
     as_eval: bool = False,
+    plans: list[Plan] | None = None,
 ) -> Draft:
     definition = reading.definition
     async with runtime.database.read() as reader:
@@ -77,7 +84,7 @@ async def draft_definition(
             target = await choose_subject(reader, runtime, caller, definition.subject_type, name)
     return Draft(
         name=definition.name,
-        plans=await asyncio.to_thread(compile_definition, definition, with_outputs=as_eval),
+        plans=plans or await asyncio.to_thread(compile_definition, definition, with_outputs=as_eval),
         target=target,
         options=options,
         kind="eval" if as_eval else "test",
@@ -118,6 +125,15 @@ async def draft_eval(
         warnings=[str(warning) for warning in found.warnings],
         corrections=found.corrections,
     )
+
+
+def _compiled(document: str) -> tuple[Definition, list[Plan]]:
+    definition = Definition.model_validate_json(document)
+    return definition, compile_definition(definition)
+
+
+# Pipelines run one revision again and again, and compiling it is most of the time that a start takes.
+_compiled_lately = lru_cache(maxsize=8)(_compiled)
 
 
 def _read_spec(request: RunCreate, max_cases: int) -> Reading:

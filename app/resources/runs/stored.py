@@ -1,21 +1,23 @@
 """What a run was set to do, what it took over from its parent, and how far it has got."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic import Field
 
 from app.engine.results import CaseResult
-from app.evaluators.verdicts import Verdict
 from app.judges.base import JudgeConfig
 from app.kit.calls import ModelCall
 from app.kit.models import Model
 from app.reports.run import Counts, JudgeUse, Overrule
 from app.specs.definition import SubjectType
 
-# A batch stays until its slowest case ends, so it takes several batches per slot to keep every slot busy.
-_WINDOW_DEPTH = 4
+# A batch stays until its slowest case ends, and its successor takes a commit and a poll to arrive, so it takes
+# several cases per slot to keep every slot busy.
+_WINDOW_DEPTH = 8
 
 
 class Place(NamedTuple):
@@ -97,15 +99,15 @@ class Tally(Model):
         """Also the number of the latest event."""
         return self.cases.total - self.cases.pending
 
-    def add_result(self, result: CaseResult) -> None:
-        self._count(result, 1)
-        if result.generated_data.latency_ms is not None:
-            self.timed_cases += 1
-            self.total_latency_ms += result.generated_data.latency_ms
+    def add_results(self, results: Sequence[CaseResult]) -> None:
+        self._count(results, 1)
+        latencies = [each.generated_data.latency_ms for each in results if each.generated_data.latency_ms is not None]
+        self.timed_cases += len(latencies)
+        self.total_latency_ms += sum(latencies)
 
     def replace_result(self, before: CaseResult, after: CaseResult) -> None:
-        self._count(before, -1)
-        self._count(after, 1)
+        self._count([before], -1)
+        self._count([after], 1)
 
     def add_call(self, call: ModelCall) -> None:
         if call.cached:
@@ -115,14 +117,10 @@ class Tally(Model):
             self.judge_use.prompt_tokens += call.usage.prompt_tokens
             self.judge_use.completion_tokens += call.usage.completion_tokens
 
-    def _count(self, result: CaseResult, times: int) -> None:
-        assert result.verdict is not None
-        _settle(self.cases, result.verdict, times)
-        for check in result.test_results:
-            _settle(self.checks, check.verdict, times)
-            self.unverified_checks += check.unverified * times
-
-
-def _settle(counts: Counts, verdict: Verdict, times: int) -> None:
-    counts.pending -= times
-    setattr(counts, verdict, getattr(counts, verdict) + times)
+    def _count(self, results: Sequence[CaseResult], sign: int) -> None:
+        checks = [check for result in results for check in result.test_results]
+        for counts, settled in ((self.cases, results), (self.checks, checks)):
+            counts.pending -= sign * len(settled)
+            for verdict, number in Counter(str(each.verdict) for each in settled).items():
+                setattr(counts, verdict, getattr(counts, verdict) + sign * number)
+        self.unverified_checks += sign * sum(check.unverified for check in checks)

@@ -6,6 +6,7 @@ a writer; whatever they skip they find next time.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Select, case, delete, select, update
@@ -118,7 +119,9 @@ async def sweep(transaction: Transaction, queue: Queue, job_ids: Collection[str]
         )
         .returning(tasks.c.id, tasks.c.fence)
     )
-    transaction.after_commit(lambda: queue.put([Ticket(*row) for row in queued]))
+    # Singly, so that a queue can tell a ticket that it already holds.
+    for row in queued:
+        transaction.after_commit(partial(queue.put, [Ticket(*row)]))
     return [row.id for row in rows if row.leased]
 
 
