@@ -42,6 +42,7 @@ def create_app(runtime: Runtime | None) -> FastAPI:
         title="Proctor",
         summary="A self-hosted Testing API for AI agents",
         version=version("agent-proctor"),
+        docs_url=None,
         redoc_url=None,
         separate_input_output_schemas=False,
     )

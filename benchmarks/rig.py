@@ -81,6 +81,7 @@ class Rig:
     @contextmanager
     def shell(self):
         with tempfile.TemporaryDirectory() as folder, Shell(folder, judge="none") as shell:
+            shell.environment.pop("PYTHONDONTWRITEBYTECODE", None)
             yield shell
 
     @asynccontextmanager

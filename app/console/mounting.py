@@ -33,8 +33,8 @@ ROUTES = [route for part in (*_RESULTS, *_TESTS, *_WORKSPACE) for route in part.
 def mount(app: FastAPI) -> None:
     app.router.routes.extend(ROUTES)
     app.mount("/static", StaticFiles(packages=[("app.console", "static"), ("fastapi_offline", "static")]))
-    # Ahead of FastAPI's own, which loads from a CDN.
-    app.router.routes.insert(0, Route("/docs", _api_page, include_in_schema=False))
+    # In place of FastAPI's own, which loads from a CDN.
+    app.router.routes.append(Route("/docs", _api_page, include_in_schema=False))
 
 
 async def _api_page(request: Request) -> Response:

@@ -28,6 +28,8 @@ from app.workers.writer import Writer
 
 log = logging.getLogger(__name__)
 
+# Replies come in bursts. The cases that take over their slots should be sent before these are graded.
+_GIVE_WAY_SECONDS = 0.03
 _FATAL_CASE = "The worker stopped each time that it ran this case, also with nothing else running"
 
 
@@ -100,7 +102,10 @@ class Batches:
         )
         async with own_limit, hold(run.target.pool, setup.max_concurrency, run.id):
             await lease.confirm()
-            return await converse(case.plan, run.subject, calls)
+            transcript = await converse(case.plan, run.subject, calls)
+        if self._slots.in_demand(run.target.pool):
+            await asyncio.sleep(_GIVE_WAY_SECONDS)
+        return transcript
 
     async def _give_up(self, lease: Lease, case: _Case, reason: str) -> None:
         result = errored_result(case.plan, reason, **case.place._asdict())

@@ -59,6 +59,11 @@ class Slots:
             while wait := await outlast(take_turn):  # noqa: ASYNC110 - the turn comes by the database's clock
                 await asyncio.sleep(wait)
 
+    def in_demand(self, name: str) -> bool:
+        """Whether cases are still waiting for this pool's slots."""
+        pool = self._pools.get(name)
+        return pool is not None and pool.demand > pool.in_use
+
     def drain(self) -> None:
         """No more slots are handed out: whoever waits for one hands its task back."""
         self._draining = True

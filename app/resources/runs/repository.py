@@ -75,7 +75,7 @@ async def read_results(
 
 async def read_events(reader: Reader, run_id: str, after: int, limit: int) -> Sequence[AnyRow]:
     wanted = results.c.event.between(after + 1, after + limit)
-    query = select(results.c["event", "position", "document"]).where(results.c.run_id == run_id, wanted)
+    query = select(*results.c["event", "position", "document"]).where(results.c.run_id == run_id, wanted)
     return await reader.all(query.order_by(results.c.event))
 
 
