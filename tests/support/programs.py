@@ -50,6 +50,11 @@ def _unpack_debian(package):
     for folder in ("lists/partial", "archives/partial"):
         (apt / folder).mkdir(parents=True, exist_ok=True)
     private = [f"-oDir::State::Lists={apt}/lists", f"-oDir::Cache={apt}", "-oDebug::NoLocking=1", "-qq"]
+    # As if it were not installed, or apt would fetch nothing of a copy that the machine has in part.
+    installed = Path("/var/lib/dpkg/status").read_text().split("\n\n")
+    family = f"Package: {package.partition('-')[0]}"
+    (apt / "status").write_text("\n\n".join(entry for entry in installed if not entry.startswith(family)))
+    private.append(f"-oDir::State::status={apt}/status")
     _run("apt-get", *private, "update")
     _run("apt-get", *private, "install", "-y", "--download-only", "--no-install-recommends", package)
     for archive in (apt / "archives").glob("*.deb"):
