@@ -39,10 +39,6 @@ class TooLarge(ProctorError):
     status = 413
 
 
-class UnsupportedType(ProctorError):
-    status = 415
-
-
 class Invalid(ProctorError):
     status = 422
 
