@@ -12,7 +12,8 @@ demo: .venv/base.installed $(if $(filter local,$(JUDGE)),.venv/local.installed)
 
 test: lint
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest -q
+	$(BIN)/python -m compileall -q app
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

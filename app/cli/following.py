@@ -36,8 +36,10 @@ async def chosen_run(client: Client, which: WhichRun) -> str:
         raise Invalid("Give either --job-id or --use-most-recent")
     if run_id := job_id or (client.server and recent_run(client.settings, client.server)):
         return run_id
+    if client.server:
+        # The workspace's latest may be another pipeline's, and its verdict says nothing of this one.
+        raise NotFound(f"No run on {client.server} was started from here. Give --job-id")
     async for run in client.each(route("runs"), {"limit": 1}):
-        tell(f"Using the latest run, {run['runId']}")
         return str(run["runId"])
     raise NotFound("There is no run yet")
 
@@ -69,6 +71,7 @@ async def follow(
     *,
     as_eval: bool = False,
 ) -> Exit:
+    await client.work_on(run_id)
     try:
         await wait_for_run(client, run_id, reporting.wait)
     except asyncio.CancelledError:
@@ -81,7 +84,6 @@ async def follow(
 async def wait_for_run(client: Client, run_id: str, minutes: float | None = None) -> Run:
     deadline = math.inf if minutes is None else time.monotonic() + minutes * 60
     run = await client.get_run(run_id)
-    await client.work_on(run_id)
     with _progress() as draw:
         last_answer = time.monotonic()
         while not run.ended and (left := deadline - time.monotonic()) > 0:

@@ -41,13 +41,13 @@ def run(
         raise Invalid("Give either --spec, or --api-name with an optional --revision")
     subject = chosen_agent(playing.agent, playing.agent_url, playing.concurrency)
     options = RunOptions(tags=tag or [], **_options(playing, judging))
+    name, content = ("", b"") if api_name else read_spec(spec)
 
     async def work(client: "Client") -> Exit:
         if api_name:
             earlier = await load_baseline(client, gates.baseline, definition=api_name, label=None)
             started = await client.start_stored({"definition": api_name, "revision": revision}, subject, options)
         else:
-            name, content = read_spec(spec)
             # A server applies its own limit.
             max_cases = MAX_CASES_CEILING if client.server else client.settings.max_cases
             unnamed = subject if subject is None or isinstance(subject, str) else "agent"
@@ -105,25 +105,27 @@ def run_eval(
 @flags.grouped
 def resume(which: flags.WhichRun, gates: flags.Gates, reporting: flags.Reporting, server: flags.Server = None) -> None:
     """Wait for a run, continuing it if it was paused, and print the report."""
-    _read(which, gates, reporting, server, waits=True)
+    _read(which, gates, reporting, server, continues=True)
 
 
 @flags.grouped
 def results(which: flags.WhichRun, gates: flags.Gates, reporting: flags.Reporting, server: flags.Server = None) -> None:
     """Print a run's report as it stands, and exit by its verdict."""
-    _read(which, gates, reporting, server, waits=bool(reporting.wait))
+    _read(which, gates, reporting, server, continues=False)
 
 
 def _read(
-    which: flags.WhichRun, gates: flags.Gates, reporting: flags.Reporting, server: str | None, waits: bool
+    which: flags.WhichRun, gates: flags.Gates, reporting: flags.Reporting, server: str | None, continues: bool
 ) -> None:
     from app.cli.baselines import baseline_of_run
-    from app.cli.following import chosen_run, follow, report
+    from app.cli.following import chosen_run, follow, report, wait_for_run
 
     async def work(client: "Client") -> Exit:
         run_id = await chosen_run(client, which)
         earlier = await baseline_of_run(client, gates.baseline, run_id)
-        return await (follow if waits else report)(client, run_id, reporting, gates, earlier)
+        if not continues and reporting.wait:
+            await wait_for_run(client, run_id, reporting.wait)
+        return await (follow if continues else report)(client, run_id, reporting, gates, earlier)
 
     leave(with_client(server, work))
 

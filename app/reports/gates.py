@@ -74,3 +74,11 @@ def _doubts(results: RunResults, comparison: Comparison | None) -> Iterator[str]
         yield NOTHING_VERIFIED
     if comparison and not comparison.compared_cases:
         yield comparison.verdict
+    elif comparison and (
+        unproven := sum(
+            1
+            for change in comparison.not_compared
+            if change.current and change.current.failed and change.baseline and change.baseline.errored
+        )
+    ):
+        yield f"{counted(unproven, 'case')} failed that had errored in the baseline, which may hide a regression."

@@ -136,6 +136,7 @@ class _Pool:
         self._waiting.setdefault(run_id, deque()).append(turn)
         self._sizes[size] += 1
         self.demand += 1
+        self.granted = min(self.granted, size)
         if self.contended or self.granted < min(self.demand, size):
             self.changed.set()
         self._hand_out()

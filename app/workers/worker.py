@@ -46,6 +46,7 @@ class Worker:
         self._held: dict[Lease, asyncio.Task[None]] = {}
         self._may_lease = asyncio.Event()
         self._draining = False
+        self._truce = 0.0
 
     @property
     def has_room(self) -> bool:
@@ -142,9 +143,16 @@ class Worker:
                 await _attempt(heartbeat(self._runtime.database, self._held, self._lease_seconds))
 
     async def _sweep(self) -> None:
-        await self._runtime.database.end_stalled_transactions(self._lease_seconds)
-        async with self._runtime.database.write() as transaction:
-            lapsed = await tasks.sweep(transaction, self._runtime.queue, self._job_ids)
+        try:
+            await self._runtime.database.end_stalled_transactions(self._lease_seconds)
+            await asyncio.sleep(self._truce)
+            self._truce = 0
+            async with self._runtime.database.write() as transaction:
+                lapsed = await tasks.sweep(transaction, self._runtime.queue, self._job_ids)
+        except Unavailable:
+            # Nobody could renew a lease meanwhile. Live workers, which may hold replies, get the chance first.
+            self._truce = self._lease_seconds / 2
+            raise
         if lapsed:
             log.info("Took back %d lapsed leases", len(lapsed))
 

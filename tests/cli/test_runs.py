@@ -89,7 +89,8 @@ def test_a_stopped_run_goes_on_only_when_resumed(shell, agent):
     agent.delay = 0
     shell.run("run", "--spec", write(shell, ["another"], "other.yaml"), "--agent-url", agent.url)
     assert len(agent.requests) == heard + 1
-    shell.run("results", "--job-id", run_id, code=4)
+    shell.run("results", "--job-id", run_id, "--wait", 0.01, code=4)
+    assert len(agent.requests) == heard + 1
     shell.run("resume", "--job-id", run_id)
     assert (len(agent.heard), set(agent.heard.values())) == (31, {1})
 
@@ -117,6 +118,14 @@ def test_a_baseline_gates_on_regression_only(shell, agent):
     assert (
         "|" in shell.run("compare", worse["runId"], "--baseline", "last", "--result-format", "markdown", code=1).stdout
     )
+
+
+def test_failures_that_errored_in_the_baseline_are_not_green(shell, agent):
+    run = ["run", "--spec", write(shell, 12), "--agent-url", agent.url]
+    agent.on_message = lambda body: None if body["utterance"] == "case 0" else {}
+    shell.run(*run, code=3)
+    agent.on_message = lambda body: None if body["utterance"] == "case 0" else {"response": "?", "topic": "Other"}
+    assert "11 cases failed that had errored" in shell.run(*run, "--baseline", "last", code=3).stderr
 
 
 def test_a_payload_runs_from_standard_input(shell, agent):
@@ -150,6 +159,7 @@ def test_the_commands_work_against_a_server(shell, agent):
     assert "--force-overwrite" in shell.run("create", "--spec", "spec.yaml", *there, code=2).stderr
     assert shell.run("list", *there).stdout.splitlines()[1].split()[:4] == ["Checks", "Desk", "2", "1"]
 
+    assert "--job-id" in shell.run("results", "--use-most-recent", *there, code=2).stderr
     hint = shell.run("run", "--api-name", "Checks", *there).stdout
     assert hint == f"proctor resume --job-id {run_id_in(hint)} --server team\n"
     shell.run("resume", "--use-most-recent", "--wait", 0.002, *there, code=4)

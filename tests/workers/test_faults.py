@@ -130,6 +130,18 @@ async def test_a_server_restarts(service, server):
     assert service.agent.most_active <= 50
 
 
+async def test_an_outage_longer_than_the_lease_loses_no_reply(service):
+    service.shell.set(lease_seconds=6)
+    service.shell.worker()
+    service.shell.worker()
+    await service.midway()
+    service.postgres.stop()
+    await asyncio.sleep(8)
+    service.postgres.start()
+    await service.completes()
+    assert len(service.agent.requests) == CASES
+
+
 async def test_a_run_started_while_redis_is_down_runs_later(service):
     service.redis.stop()
     service.run_id = await service.api.start(suite(CASES))

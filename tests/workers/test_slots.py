@@ -91,6 +91,17 @@ async def test_a_cancelled_wait_and_a_drain_leak_no_slot(database):
     await other.close()
 
 
+async def test_a_lower_limit_holds_from_the_moment_that_it_is_known(database):
+    slots = Slots(database, 10)
+    async with slots.hold("pool", 5, "old"):
+        async with slots.hold("pool", 5, "old"):
+            pass
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.1), slots.hold("pool", 1, "new"):
+                pass
+    await slots.close()
+
+
 async def test_a_runs_own_concurrency_holds(api, agent):
     agent.delay = 0.05
     results = await api.run(suite(20), concurrency=3)

@@ -34,7 +34,8 @@ class Parent:
         setup = self.setup
         options = RunOptions(
             batch_size=setup.batch_size,
-            concurrency=setup.concurrency if setup.concurrency < setup.max_concurrency else None,
+            # File order is kept even where the agent's own limit was what gave it.
+            concurrency=setup.concurrency if setup.concurrency < max(2, setup.max_concurrency) else None,
             repeats=setup.repeats,
             # With nothing to judge, `none` was not a choice, and must not excuse checks that are added later.
             judge=setup.judge.kind if any(plan.needs_judge for plan in self.plans) else None,
