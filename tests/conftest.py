@@ -1,12 +1,16 @@
 import os
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from app.kit.settings import Settings
 from tests.support.api import proctor_in_process
 from tests.support.processes import Shell
 from tests.support.scripted_agent import ScriptedAgent
 from tests.support.servers import Postgres, Redis
+
+# Hypothesis draws on the constants of all loaded modules, so a seeded test would vary with those run before it.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(autouse=True)

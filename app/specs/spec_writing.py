@@ -46,18 +46,20 @@ def write_json(definition: Definition, losses: Losses) -> str:
 
 def _spec(definition: Definition, losses: Losses) -> dict[str, Any]:
     testing = definition.type == "AiTestingDefinition"
+    # All or none: a reader gives an unnumbered case a number that no other has.
+    numbered = any(case.number != position for position, case in enumerate(definition.cases, 1))
     return {
         **definition.model_dump(exclude={"type", "cases"}, exclude_none=True),
-        "testCases": [_case(case, position, testing, losses) for position, case in enumerate(definition.cases, 1)],
+        "testCases": [_case(case, numbered, testing, losses) for case in definition.cases],
     }
 
 
-def _case(case: Case, position: int, testing: bool, losses: Losses) -> dict[str, Any]:
+def _case(case: Case, numbered: bool, testing: bool, losses: Losses) -> dict[str, Any]:
     def checks(expectations: list[Expectation]) -> dict[str, Any]:
         return _scorers(expectations) if testing else _keyed(expectations, case, losses)
 
     plain = case.model_dump(exclude={"turns", "expectations"}, exclude_defaults=True)
-    if case.number == position:
+    if not numbered:
         del plain["number"]
     if testing:
         keys = ("utterance", "promptInputs", "contextVariables", "conversationHistory")

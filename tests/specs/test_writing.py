@@ -102,6 +102,11 @@ def test_yaml_json_and_xml_hold_everything(definition):
         assert not any("cannot hold" in warning for warning in written.warnings)
 
 
+def test_cases_that_share_a_number_keep_it():
+    content = spec("- {number: 1, utterance: a}\n- {number: 1, utterance: b}")
+    assert [case.number for case in read(converted(content, "yaml").content).definition.cases] == [1, 1]
+
+
 @seeded
 @given(table_cases)
 def test_csv_holds_the_standard_checks(case):
