@@ -51,7 +51,7 @@ expectations = in_order(
     check("rubric", expected=text, threshold=score),
     check("output_latency_milliseconds", threshold=score),
 )
-history = st.lists(st.builds(Message, message=text, topic=maybe), max_size=2)
+history = st.lists(st.builds(Message, role=st.sampled_from(["user", "agent"]), message=text, topic=maybe), max_size=2)
 json_values = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | loose
 common = {
     "number": st.integers(0, 3),
