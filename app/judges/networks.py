@@ -11,6 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.utils import are_progress_bars_disabled, enable_progress_bars
 
 from app.judges.deberta import narrow_positions
+from app.judges.int8 import round_to_int8
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,8 @@ class Entailer(_Network):
         if self._entails.sum() != 1 or len(labels) < 2:
             raise ValueError("it is not an entailment model, as it has no label named 'entailment'")
         narrow_positions(self.model)
+        if not native and capabilities.get("avx2"):
+            round_to_int8(self.model)
 
     def __call__(self, pairs: list[tuple[str, str]]) -> list[float | None]:
         """The log-odds that each text entails its claim; None for a claim that leaves the text no room."""

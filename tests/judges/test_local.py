@@ -134,6 +134,24 @@ class TestWithModels:
         assert "disentangled_attention_bias" in vars(model.encoder.layer[0].attention.self)
         assert torch.allclose(model(tokens).last_hidden_state, before, atol=1e-4)
 
+    def test_without_bfloat16_integers_give_nearly_the_odds_of_float32(self, monkeypatch):
+        import torch
+
+        from app.judges.networks import Entailer
+
+        if not torch.cpu.get_capabilities().get("avx2"):
+            pytest.skip("integers are used on x86 alone")
+        replies = ["It is due on 3 May.", "I cannot renew it, sorry.", "Shall I renew it?", FILLER[:600]]
+        claims = ["The agent gives a date.", "The agent offers a renewal.", "The agent apologises."]
+        pairs = [(f'The agent says: "{reply}"', claim) for reply in replies for claim in claims]
+        odds = []
+        for capabilities in ({}, {"avx2": True}):
+            monkeypatch.setattr(torch.cpu, "get_capabilities", capabilities.copy)
+            odds.append(Entailer(Settings().local_judge_model)(pairs))
+        exact, rounded = odds
+        assert rounded != exact
+        assert rounded == pytest.approx(exact, abs=0.5)
+
     @pytest.mark.skipif("PROCTOR_JUDGE_DATA" not in os.environ, reason="needs the labelled rows")
     async def test_agreement_on_the_service_cases(self, judge):
         rows = read_rows((Path(os.environ["PROCTOR_JUDGE_DATA"]) / "service_cases.jsonl").read_bytes())
