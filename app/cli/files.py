@@ -68,10 +68,11 @@ class _Validation:
     checks: int = 0
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    subject: str | None = None
 
 
 def validate(
-    files: Annotated[list[str], typer.Argument(help="Definitions, run-eval payloads or agent files; - is stdin.")],
+    files: Annotated[list[str], typer.Argument(help="Definitions, payloads, agent or prompt files; - is stdin.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
     agent: Annotated[str | None, typer.Option(help="The agent's name, for a file that names none.")] = None,
 ) -> None:
@@ -79,7 +80,7 @@ def validate(
     max_cases = _max_cases()
     validations = [_validate(path, agent, max_cases) for path in files]
     if as_json:
-        show_json({"files": [asdict(validation) for validation in validations]})
+        show_json({"files": [_as_json(validation) for validation in validations]})
     else:
         show("\n".join(line for validation in validations for line in _describe(validation)))
     if not all(validation.valid for validation in validations):
@@ -145,7 +146,12 @@ def _validate(path: str, agent: str | None, max_cases: int) -> _Validation:
         summary = summarize(read_input(path), file_name=path, agent=agent, max_cases=max_cases)
     except ProctorError as error:
         return _Validation(path, valid=False, errors=_causes(error))
-    return _Validation(path, cases=summary.cases, checks=summary.checks, warnings=list(map(str, summary.warnings)))
+    warnings = list(map(str, summary.warnings))
+    return _Validation(path, cases=summary.cases, checks=summary.checks, warnings=warnings, subject=summary.subject)
+
+
+def _as_json(validation: _Validation) -> dict[str, object]:
+    return {key: value for key, value in asdict(validation).items() if key != "subject"}
 
 
 def _causes(error: Exception) -> list[str]:
@@ -160,7 +166,7 @@ def _describe(validation: _Validation) -> list[str]:
     elif validation.cases:
         outcome = f"valid, {counted(validation.cases, 'case')}, {counted(validation.checks, 'check')}"
     else:
-        outcome = "valid agent file"
+        outcome = f"valid {validation.subject} file"
     return [
         *_findings(validation.path, "error", validation.errors),
         *_findings(validation.path, "warning", validation.warnings),

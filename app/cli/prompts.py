@@ -71,16 +71,9 @@ def delete(name: _Name, server: flags.Server = None) -> None:
 
 
 def _read_prompt(file: str) -> Any:
-    from app.specs.agents import expand_environment
-    from app.specs.documents import load_document
-    from app.specs.prompts import PromptConfig
+    from app.specs.prompts import read_prompt
     from app.specs.trees import decode
 
     if Path(file).suffix.lower() in (".txt", ".md"):
         return {"template": decode(read_input(file)).replace("\r\n", "\n").strip()}
-    document = load_document(read_input(file))
-    value = document.value
-    # Only there: a template may well hold `${...}` of its own.
-    if isinstance(value, dict) and "connector" in value:
-        value = {**value, "connector": expand_environment(value["connector"], os.environ)}
-    return document.parse(PromptConfig, value).model_dump(mode="json")
+    return read_prompt(read_input(file), os.environ).model_dump(mode="json")

@@ -9,9 +9,10 @@ from pydantic import Field, JsonValue, field_validator
 from app.kit.errors import Invalid
 from app.kit.limits import MAX_REPLY_BYTES, MEGABYTE
 from app.kit.text import shorten
-from app.specs.agents import AgentConfig
+from app.specs.agents import AgentConfig, expand_environment
 from app.specs.comparisons import as_text
 from app.specs.connections import OpenAiConfig, Section
+from app.specs.documents import load_document
 from app.specs.trees import nearest
 
 MAX_TEMPLATE_CHARACTERS = 200_000
@@ -53,6 +54,16 @@ class PromptSubject(AgentConfig):
     template: str
     # The connector then only records which model that was: the operator's settings say how to reach it.
     on_judge: bool = False
+
+
+def read_prompt(data: bytes, environ: Mapping[str, str]) -> PromptConfig:
+    """A prompt file as the command line reads it. Raises InvalidFile or Invalid."""
+    document = load_document(data)
+    value = document.value
+    # Only there: a template may well hold `${...}` of its own.
+    if isinstance(value, dict) and "connector" in value:
+        value = {**value, "connector": expand_environment(value["connector"], environ)}
+    return document.parse(PromptConfig, value)
 
 
 def field_names(template: str) -> list[str]:

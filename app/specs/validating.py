@@ -1,25 +1,25 @@
 """Checking any file that a user writes, without running it."""
 
 import os
-import re
 from dataclasses import dataclass
+from typing import Literal
 
 from app.kit.errors import Problem
+from app.specs.documents import load_document
 from app.specs.reading import JSON, TABLE_TYPES, YAML, media_type_of, read_definition
-
-_CONNECTOR_KEY = re.compile(rb"""connector["']?\s*:""")
 
 
 @dataclass(frozen=True)
 class Summary:
-    # An agent file has no cases.
     cases: int
     checks: int
     warnings: list[Problem]
+    # What a file without cases describes.
+    subject: Literal["agent", "prompt"] | None = None
 
 
 def summarize(data: bytes, *, file_name: str, agent: str | None, max_cases: int) -> Summary:
-    """Raises Invalid. The readers of payloads and agent files are imported only for such a file."""
+    """Raises Invalid. The readers of payloads, agents and prompts are imported only for such a file."""
     kind = media_type_of(data, file_name)
     if kind == JSON or (kind == YAML and b"testCases" not in data):
         from app.specs.payloads import is_payload, read_payload
@@ -27,11 +27,18 @@ def summarize(data: bytes, *, file_name: str, agent: str | None, max_cases: int)
         if is_payload(data):
             payload = read_payload(data, max_cases=max_cases)
             return Summary(payload.case_count, payload.check_count, payload.warnings)
-        if b"testCases" not in data and _CONNECTOR_KEY.search(data):
+        tree = load_document(data, max_cases=max_cases).tree if b"testCases" not in data else None
+        keys = tree if isinstance(tree, dict) else {}
+        if "template" in keys:
+            from app.specs.prompts import read_prompt
+
+            read_prompt(data, os.environ)
+            return Summary(0, 0, [], "prompt")
+        if "connector" in keys:
             from app.specs.agents import read_agent
 
             read_agent(data, os.environ)
-            return Summary(0, 0, [])
+            return Summary(0, 0, [], "agent")
     # A table's agent is named when it is stored or run, so it is sound without one.
     agent = agent or ("unnamed" if kind in TABLE_TYPES else None)
     reading = read_definition(data, media_type=kind, file_name=file_name, agent=agent, max_cases=max_cases)

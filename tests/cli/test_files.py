@@ -46,6 +46,18 @@ class TestValidate:
             "-: valid, 3 cases, 10 checks",
         ]
 
+    @pytest.mark.parametrize(
+        ("text", "told"),
+        [
+            ("template: Hi {{Name}}\n# connector: none", "-: valid prompt file"),
+            ('{"template": "Hi", "connector": {"url": "http://127.0.0.1/v1", "model": "m"}}', "-: valid prompt file"),
+            ("template: Hi\nactiv: true", "-: error: line 2: unknown key 'activ'; did you mean 'active'?"),
+            ("connector: {kind: http, url: 'http://127.0.0.1/'}\n# template: none", "-: valid agent file"),
+        ],
+    )
+    def test_a_prompt_is_told_from_an_agent_by_its_keys(self, proctor, text, told):
+        assert proctor("validate -", input=text).stdout.splitlines()[0] == told
+
     def test_one_bad_file_exits_2_and_the_others_are_still_read(self, proctor):
         result = proctor("validate absent.yaml bad.yaml good.yaml --json")
         absent, bad, good = json.loads(result.stdout)["files"]
