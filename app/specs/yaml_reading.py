@@ -17,6 +17,11 @@ _NUMBER_OR_BOOLEAN = re.compile(
 _TAGS = frozenset(
     {"!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 )
+# What copying from a web page or a chat leaves behind.
+_PASTED = {
+    re.compile(r"^[ -]*+(?:\w++:)?\xa0", re.MULTILINE): "has a no-break space; type an ordinary space in its place",
+    re.compile(r"^```", re.MULTILINE): "is a Markdown fence; remove it",
+}
 _CASE_LISTS = ("testCases", "tests")
 _MERGE = "<<"
 # About what a value takes in memory, so that aliases of empty lists are not free.
@@ -42,7 +47,8 @@ def read_yaml(text: str, max_cases: int | None) -> Any:
     try:
         return _build(parser, max_cases)
     except yaml.MarkedYAMLError as error:
-        raise refusal(_syntax_message(error), error.problem_mark.line + 1 if error.problem_mark else None) from None
+        stopped_at = error.problem_mark.line + 1 if error.problem_mark else None
+        raise refusal(_syntax_message(error, text), stopped_at) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise refusal("the file holds a control character; remove it, or escape it in double quotes", line) from None
@@ -52,13 +58,18 @@ def read_yaml(text: str, max_cases: int | None) -> Any:
         parser.dispose()
 
 
-def _syntax_message(error: yaml.MarkedYAMLError) -> str:
+def _syntax_message(error: yaml.MarkedYAMLError, text: str) -> str:
     # The parser looks ahead, and so can reach its own limit before we reach ours.
     if "nesting depth" in str(error.problem):
         return TOO_DEEP
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    for pattern, advice in _PASTED.items():
+        if found := pattern.search(text):
+            line = text.count("\n", 0, found.start())
+            if error.problem_mark and line <= error.problem_mark.line:
+                return f"{message}; line {line + 1} {advice}"
     if "mapping values" in message:
         return message + "; check the indentation, and put text that holds ': ' in quotes"
     if "cannot start any token" in message:
