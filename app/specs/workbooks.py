@@ -5,18 +5,20 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, time
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
+from xml.parsers import expat
 
 from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
 from app.kit.errors import InvalidFile
-from app.kit.limits import MAX_EXPANDED_BYTES, MEGABYTE
+from app.kit.limits import MAX_EXPANDED_BYTES, MAX_NESTING, MEGABYTE
 from app.specs.documents import Document
 from app.specs.table_reading import NO_HEADER, Row, find_header, read_table
-from app.specs.trees import TOO_LARGE, Findings, refusal
+from app.specs.trees import TOO_DEEP, TOO_LARGE, Findings, refusal
 
 _LAST_ROW = 1_048_576
 # A tag takes a few bytes in the file and a hundred in memory, so the unzipped size alone is no limit.
@@ -53,8 +55,35 @@ def _survey(archive: zipfile.ZipFile, findings: Findings, max_cases: int) -> Non
                         "copy the cases to a new workbook, split it, or raise PROCTOR_MAX_CASES"
                     )
                 merged = merged or _MERGED_ROWS.search(chunk)
+    for member in archive.infolist():
+        with archive.open(member) as part:
+            _limit_nesting(part)
     if merged:
         findings.warn(f"merged cells, such as {merged[1].decode()}, count only for their first row", int(merged[2]))
+
+
+def _limit_nesting(part: IO[bytes]) -> None:
+    depth = 0
+
+    def enter(_tag: str, _attributes: object) -> None:
+        nonlocal depth
+        depth += 1
+        if depth > MAX_NESTING:
+            raise refusal(TOO_DEEP)
+
+    def leave(_tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+
+    def stop_at_entity(*_: object) -> None:
+        raise expat.ExpatError
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler, parser.EntityDeclHandler = enter, leave, stop_at_entity
+    # A part may be a picture. If it is one that openpyxl needs, openpyxl refuses bad XML and entities itself.
+    with suppress(expat.ExpatError):
+        while chunk := part.read(MEGABYTE):
+            parser.Parse(chunk)
 
 
 class _Workbook:

@@ -127,6 +127,8 @@ class TestWorkbooks:
             (lambda book: rezipped(book, lambda sheet: b'<!DOCTYPE a [<!ENTITY b "c">]>' + sheet), "cannot be read"),
             (lambda book: rezipped(book, lambda _: b" " * 100_000_001), "expands to more than 100 MB"),
             (lambda book: rezipped(book, lambda _: b"<a>" * 1_000_000), "far more cells"),
+            (lambda book: rezipped(book, lambda _: b"<a>" * 490_000), "nested more than 64 levels"),
+            (lambda book: rezipped(book, lambda _: b"<a>" * 65 + b"</a>" * 65), "nested more than 64 levels"),
             (lambda _: workbook(TABLE, TABLE), "both hold cases"),
             (lambda _: workbook([["Question"]]), "found no header row"),
             (lambda _: b"\xd0\xcf\x11\xe0", "an .xls or password-protected workbook"),
@@ -135,3 +137,10 @@ class TestWorkbooks:
     def test_refusals(self, make, message):
         (problem,) = problems(make(self.SMALL), agent="Desk")
         assert message in problem
+
+    @pytest.mark.parametrize("picture", [b"\x89PNG" + b"<a>" * 100, b'<!DOCTYPE svg [<!ENTITY b "c">]><svg>&b;</svg>'])
+    def test_a_picture_changes_nothing(self, picture):
+        book = io.BytesIO(workbook(TABLE))
+        with zipfile.ZipFile(book, "a") as archive:
+            archive.writestr("xl/media/image1", picture)
+        assert read(book.getvalue(), agent="Desk").definition == read(workbook(TABLE), agent="Desk").definition
