@@ -55,6 +55,7 @@ def _survey(archive: zipfile.ZipFile, findings: Findings, max_cases: int) -> Non
                         "copy the cases to a new workbook, split it, or raise PROCTOR_MAX_CASES"
                     )
                 merged = merged or _MERGED_ROWS.search(chunk)
+    # A pass of its own: parsing is slow, so it waits until the count has bounded the work.
     for member in archive.infolist():
         with archive.open(member) as part:
             _limit_nesting(part)
