@@ -110,7 +110,7 @@ def _is_invoked_actions(value: JsonValue) -> bool:
 def action_names(value: Any) -> list[JsonValue]:
     """From names, from `{"name"}` objects, or from Testing Center's lists of `{"function": {"name"}}`."""
     if isinstance(value, list):
-        return [name for item in value for name in action_names(item)]
+        return [name for item in value for name in ([item] if isinstance(item, str) else action_names(item))]
     if isinstance(value, dict):
         if "function" not in value and "name" not in value:
             raise Undecidable(f"{quoted(value)} is not an action or a list of actions")

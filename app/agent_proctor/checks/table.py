@@ -70,7 +70,12 @@ def check_title(result: CheckResult) -> str:
     return result.label or title_of(result.name)
 
 
-# For a model's field: a stored check is loaded as an instance of its own class.
-StoredCheck = Annotated[
-    Check, AfterValidator(lambda check: make_check(**vars(check)) if type(check) is Check else check)
-]
+def _as_its_own_class(check: Check) -> Check:
+    # No subclass adds a field, so there is nothing to build again.
+    if type(check) is Check:
+        check.__class__ = class_of(check.name)
+    return check
+
+
+# For a model's field.
+StoredCheck = Annotated[Check, AfterValidator(_as_its_own_class)]

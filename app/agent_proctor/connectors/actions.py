@@ -23,7 +23,7 @@ class ActionReader:
         """With `snapshots`, each document of a reply may list again the calls of those before it."""
         self._paths = paths
         self._snapshots = snapshots
-        self._earlier: Counter[tuple[str | None, str, str]] = Counter()
+        self._earlier: dict[tuple[str | None, str, str], int] = {}
 
     def read(self, documents: list[Any], draft: Draft) -> None:
         # The latest call with each id or stream index, and the latest of all under None.
@@ -96,7 +96,8 @@ class ActionReader:
                     raise AgentError(
                         f"an action in the agent's reply has no name at {self._paths.action_name or '`name`'}"
                     )
-                call = draft.call(entry.name, id=entry.id)
+                call = Call(entry if entry.input is None else entry.model_copy(update={"input": None}))
+                draft.calls.append(call)
             added.add(id(call))
             latest[entry.id] = latest[index] = latest[None] = call
             # An entry with a name and a whole input repeats what the fragments spelt.
@@ -154,9 +155,9 @@ class ActionReader:
         for call in calls:
             key = (call.action.id, call.action.name, json.dumps(call.action.input, sort_keys=True))
             seen[key] += 1
-            if call.action.id is None or seen[key] > self._earlier[key]:
+            if call.action.id is None or seen[key] > self._earlier.get(key, 0):
                 new.append(call)
-        self._earlier |= seen
+        self._earlier |= {key: count for key, count in seen.items() if count > self._earlier.get(key, 0)}
         return new
 
 
@@ -200,6 +201,9 @@ def _is_whole(fragments: list[str]) -> bool:
 
 
 def _update(action: Action, entry: Action) -> None:
-    action.output = action.output if entry.output is None else entry.output
-    action.error = entry.error or action.error
-    action.latency_ms = action.latency_ms if entry.latency_ms is None else entry.latency_ms
+    if entry.output is not None:
+        action.output = entry.output
+    if entry.error:
+        action.error = entry.error
+    if entry.latency_ms is not None:
+        action.latency_ms = entry.latency_ms

@@ -22,6 +22,8 @@ _ERROR_KIND = re.compile(
 _TOOL_KIND = re.compile(r"(^|[^a-z])(tool|function|action|mcp)|_call|^call$")
 _CALL_KEYS = ("toolCallId", "tool_call_id", "tool_use_id", "tool", "toolName", "tool_name")
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "incomplete_details")
+# A part with none of these keys says nothing of how the reply ended.
+_TELLING_KEYS = {*_ERROR_KEYS, *_STATUS_KEYS, *_FINISH_KEYS, "success", "ok", "metadata"}
 _BAD_FINISH = re.compile(
     r"error|length|max.?(output.?)?tokens|context.window|content.filter|abort"
     r"|safety|recitation|blocklist|prohibited|spii|malformed|unexpected|insufficient",
@@ -91,4 +93,4 @@ def _parts_that_tell(document: Any) -> list[dict[str, Any]]:
             parts += document[key][:1]
     if "messages" in document:
         parts += find(document, "$.messages[-1].response_metadata")
-    return [part for part in parts if isinstance(part, dict)]
+    return [part for part in parts if isinstance(part, dict) and not _TELLING_KEYS.isdisjoint(part)]

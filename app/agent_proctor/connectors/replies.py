@@ -80,6 +80,12 @@ class ReplyReader:
     def read_value(self, value: Any, draft: Draft) -> list[Any]:
         if isinstance(value, str) and self._paths.text in (None, "$"):
             return self._read_bare_text(value, draft)
+        if not (self._hidden or self._paths.model_fields_set) and _has_only_words(value):
+            draft.say(value["response"])
+            draft.topic = read_topic([value], None)
+            for name in value.get("actions", []):
+                draft.call(name)
+            return [value]
         note_failure(draft, value, self._paths.error)
         self._read_documents([value], [value], draft, streamed=False)
         if not (self._paths.text or self._paths.topic or self._paths.actions or _has_default_shape(value)):
@@ -165,6 +171,14 @@ class ReplyReader:
                     del counts[-1:]
                 counts.append(usage)
         return sum(counts, Usage()) if counts else None
+
+
+def _has_only_words(value: Any) -> bool:
+    """Text, a topic and the names of actions leave no place for an error, a thought or a count to be looked for."""
+    if not (isinstance(value, dict) and isinstance(value.get("response"), str) and value.keys() <= _REPLY_KEYS):
+        return False
+    actions = value.get("actions", [])
+    return isinstance(actions, list) and all(isinstance(name, str) and name.strip() for name in actions)
 
 
 def _has_default_shape(value: Any) -> bool:

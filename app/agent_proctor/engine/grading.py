@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from inspect import isawaitable
 from typing import Any
 
 from pydantic import JsonValue
@@ -53,12 +52,18 @@ async def grade(
     position: int,
     repeat: int,
     kept: Sequence[CheckResult] = (),
+    size: int | None = None,
 ) -> CaseResult:
-    """The checks in `kept` were decided on this transcript before, and keep their results."""
+    """The checks in `kept` were decided on this transcript before, and keep their results.
+
+    `size` is the length of the transcript as JSON, for a caller that has it.
+    """
     transcript = _errored_if_silent(plan, transcript)
-    as_judged = {"checks": [_fit_for_a_judge(plan, check) for check in plan.checks]}
-    view = TranscriptView(plan.model_copy(update=as_judged) if plan.secrets else plan, transcript, grader)
-    bounded = _bounded(transcript, grader)
+    as_judged = plan
+    if plan.secrets:
+        as_judged = plan.model_copy(update={"checks": [_fit_for_a_judge(plan, check) for check in plan.checks]})
+    view = TranscriptView(as_judged, transcript, grader)
+    bounded = _bounded(transcript, grader, size)
     by_id = {result.id: result for result in kept}
     open_checks = [check for check in plan.checks if check.id not in by_id]
     pending = (_grade_check(plan, check, view, calls, bounded, grader.allow_skipped) for check in open_checks)
@@ -112,9 +117,9 @@ async def rule_verdicts(plan: Plan, heard: Transcript, grader: Grader) -> dict[s
     return verdicts
 
 
-def _bounded(transcript: Transcript, grader: Grader) -> _Compute:
+def _bounded(transcript: Transcript, grader: Grader, size: int | None = None) -> _Compute:
     """A run has one grader, so runs take turns for the threads."""
-    return partial(compute, owner=grader, large=len(transcript.model_dump_json()) > _LARGE_CHARACTERS)
+    return partial(compute, owner=grader, large=(size or len(transcript.model_dump_json())) > _LARGE_CHARACTERS)
 
 
 def _is_judged(check: Check) -> bool:
@@ -224,17 +229,15 @@ async def _grade_check(
 
 
 async def _evaluate(check: Check, view: TranscriptView, calls: list[ModelCall], bounded: _Compute) -> Finding:
-    async def evaluate_in(view: TranscriptView) -> Finding:
-        finding = await bounded(lambda: check.evaluate(view.evidence(check, calls)))
-        return await finding if isawaitable(finding) else finding
-
     try:
-        return await evaluate_in(view)
+        finding = await bounded(lambda: check.evaluate(view.evidence(check, calls)))
+        return finding if isinstance(finding, Finding) else await finding
     except (Undecidable, Unsupported):
         # A prohibition that was seen to be broken stays broken, whatever went unseen.
         if check.prohibits and (seen := view.as_far_as_seen(check)):
             with suppress(Undecidable, Unsupported):
-                if (finding := await evaluate_in(seen)).fault:
+                finding = await bounded(lambda: check.evaluate(seen.evidence(check, calls)))
+                if (finding := finding if isinstance(finding, Finding) else await finding).fault:
                     return finding
         raise
 
@@ -266,8 +269,9 @@ def _not_specified(plan: Plan, check: Check) -> CheckResult:
 def _check_result(plan: Plan, check: Check, verdict: Verdict, **details: Any) -> CheckResult:
     if "threshold" not in details:
         details |= {"expected_value": _shown(check.expected), "threshold": check.threshold}
-    details |= {"turn": check.turn if check.turn and plan.inputs.turns else None, "fingerprint": check.fingerprint}
-    details["label"] = check.label
+    if check.turn and plan.inputs.turns:
+        details["turn"] = check.turn
+    details["fingerprint"], details["label"] = check.fingerprint, check.label
     for key in details.keys() & {"label", "reason", "expected_value", "actual_value"} if plan.secrets else ():
         details[key] = _without(plan.secrets, details[key])
     return CheckResult(name=check.name, id=check.id, operator=check.shown_operator, verdict=verdict, **details)

@@ -138,7 +138,12 @@ def _invoked_actions(actions: list[Action], *, reported_only: bool) -> list[list
         function = {"name": action.name, "input": action.input, "output": action.output}
         if reported_only:
             function = {key: value for key, value in function.items() if value is not None}
-        latency = {} if action.latency_ms is None else {"executionLatency": action.latency_ms}
-        details = action.model_dump(include={"error", "agent", "source"}, exclude_defaults=True)
-        calls.append({"function": function, **latency, **details})
+        source = None if action.source == "reply" else action.source
+        details = {
+            "executionLatency": action.latency_ms,
+            "error": action.error,
+            "source": source,
+            "agent": action.agent,
+        }
+        calls.append({"function": function} | {key: value for key, value in details.items() if value is not None})
     return [calls] if calls else []

@@ -35,7 +35,7 @@ class Plan(CaseLabels):
 
     @property
     def needs_plugins(self) -> bool:
-        return any(isinstance(check, PluginCheck) for check in self.checks)
+        return PluginCheck in map(type, self.checks)
 
     @property
     def asks_for_something(self) -> bool:

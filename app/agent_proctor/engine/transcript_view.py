@@ -88,10 +88,9 @@ class TranscriptView:
 
     def scope(self, count: int, steps_before: int | None, *, all_calls: bool = False, whole_log: bool = False) -> Scope:
         """For the references of a step that is about the last of the first `count` exchanges."""
-        reach = (count, steps_before)
         return Scope(
-            partial(self._documents, *reach, all_calls, whole_log),
-            partial(self._positions, *reach),
+            partial(self._documents, count, steps_before, all_calls, whole_log),
+            partial(self._positions, count, steps_before),
             self._transcript.error,
         )
 

@@ -6,9 +6,10 @@ import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from functools import partial
+from operator import itemgetter
 from typing import Any, Literal, TypeVar
 
-from sqlalchemy import URL, Executable, NullPool, Row, Table, event, exc, func, select, text
+from sqlalchemy import URL, Executable, Integer, NullPool, Row, String, Table, bindparam, event, exc, func, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from agent_proctor.kit.errors import Invalid, Unavailable
@@ -28,6 +29,9 @@ _MAINTENANCE_SECONDS = 3600
 # authorisation, a missing database, a deadlock, resources, locks, or a shutdown.
 _PASSING_STATES = ("08", "25006", "25P03", "28", "3D", "40", "53", "55", "57")
 _UNDEFINED_TABLE = "42P01"
+# Building a statement costs about as much as executing it, so those that run for each batch are built once.
+_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=Integer)))
+_NOTIFY = select(func.pg_notify(bindparam("channel", type_=String), bindparam("key", type_=String)))
 
 NOT_MIGRATED = "The database's schema is not up to date. Run `proctor migrate`"
 
@@ -36,11 +40,11 @@ class Reader:
     def __init__(self, connection: AsyncConnection) -> None:
         self.connection = connection
 
-    async def all(self, statement: Executable) -> Sequence[AnyRow]:
-        return (await self.connection.execute(statement)).all()
+    async def all(self, statement: Executable, **parameters: Any) -> Sequence[AnyRow]:
+        return (await self.connection.execute(statement, parameters)).all()
 
-    async def first(self, statement: Executable) -> AnyRow | None:
-        return (await self.connection.execute(statement)).first()
+    async def first(self, statement: Executable, **parameters: Any) -> AnyRow | None:
+        return (await self.connection.execute(statement, parameters)).first()
 
     async def scalar(self, statement: Executable) -> Any:
         return await self.connection.scalar(statement)
@@ -53,16 +57,18 @@ class Transaction(Reader):
         self._sqlite = connection.dialect.name == "sqlite"
         self.effects: list[Callable[[], None]] = []
 
-    async def execute(self, statement: Executable) -> int:
+    async def execute(self, statement: Executable, **parameters: Any) -> int:
         """Returns the number of rows that it changed."""
-        return (await self.connection.execute(statement)).rowcount
+        return (await self.connection.execute(statement, parameters)).rowcount
 
-    async def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    async def insert(self, table: Table, rows: Sequence[Mapping[str, Any]], **shared: Any) -> None:
+        """`shared` has the columns whose value is the same in every row."""
         if len(rows) > 1 and not self._sqlite:
-            arrays = {f"each_{name}": [row[name] for row in rows] for name in rows[0]}
-            await self.connection.execute(insert_from_arrays(table, tuple(rows[0])), arrays)
+            values = shared | {name: [*map(itemgetter(name), rows)] for name in rows[0]}
+            statement = insert_from_arrays(table, tuple(rows[0]), tuple(shared))
+            await self.connection.execute(statement, {f"new_{name}": value for name, value in values.items()})
         elif rows:
-            await self.connection.execute(table.insert(), rows)
+            await self.connection.execute(table.insert(), [{**row, **shared} for row in rows])
 
     def upsert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -77,14 +83,14 @@ class Transaction(Reader):
     async def lock(self, name: str) -> None:
         """Makes transactions that name the same thing take turns. SQLite's always do."""
         if not self._sqlite:
-            await self.scalar(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()) - 2**31)))
+            await self.first(_LOCK, key=zlib.crc32(name.encode()) - 2**31)
 
     async def signal(self, channel: Channel, key: str) -> None:
         """Wakes those who watch `key`, if this transaction commits."""
         if self._sqlite:
             self.after_commit(lambda: self._signals.fire(channel, key))
         else:
-            await self.scalar(select(func.pg_notify(channel.value, key)))
+            await self.first(_NOTIFY, channel=channel.value, key=key)
 
     def after_commit(self, effect: Callable[[], None]) -> None:
         self.effects.append(effect)

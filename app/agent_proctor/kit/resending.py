@@ -32,6 +32,8 @@ class Resends:
                 if not again or (pause := next(fault_pauses, None)) is None:
                     raise
             else:
+                if response.ok:
+                    return response
                 asked = response.retry_after
                 if response.status in self.unprocessed and self.is_busy(response):
                     pauses = self.busy_pauses if asked is None else [asked] * self.invited

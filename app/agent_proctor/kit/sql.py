@@ -81,11 +81,17 @@ def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bo
     return _Among(column, literal(list(values), _List(column.type))).as_comparison(1, 2)
 
 
+def among_given(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """The same for a statement that is built once, and is given the list when it is executed."""
+    return _Among(column, bindparam(parameter, type_=_List(column.type))).as_comparison(1, 2)
+
+
 @cache
-def insert_from_arrays(table: Table, names: tuple[str, ...]) -> Insert:
-    """For PostgreSQL: any number of rows in one execution, given an array `each_NAME` for each column."""
-    arrays = (func.unnest(bindparam(f"each_{name}", type_=ARRAY(table.c[name].type, dimensions=1))) for name in names)
-    return table.insert().from_select(names, select(*arrays))
+def insert_from_arrays(table: Table, names: tuple[str, ...], shared: tuple[str, ...]) -> Insert:
+    """For PostgreSQL: any number of rows in one execution. `new_NAME` is a column's array, or its shared value."""
+    arrays = (func.unnest(bindparam(f"new_{name}", type_=ARRAY(table.c[name].type, dimensions=1))) for name in names)
+    values = (bindparam(f"new_{name}", type_=table.c[name].type) for name in shared)
+    return table.insert().from_select([*names, *shared], select(*arrays, *values))
 
 
 class _List(TypeDecorator[list[Any]]):

@@ -44,5 +44,8 @@ class CaseInputs(Model):
     tool_results: dict[str, JsonValue] = Field(default_factory=dict)
 
 
+_LABELS = tuple(CaseLabels.model_fields)
+
+
 def labels_of(case: CaseLabels) -> dict[str, Any]:
-    return {name: getattr(case, name) for name in CaseLabels.model_fields}
+    return {name: getattr(case, name) for name in _LABELS}

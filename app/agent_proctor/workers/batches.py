@@ -25,7 +25,6 @@ from agent_proctor.resources.runs.lifecycle import GATE, Progress, fail
 from agent_proctor.resources.runs.stored import Place
 from agent_proctor.resources.runtime import Runtime
 from agent_proctor.resources.tasks.repository import FATAL_CRASHES
-from agent_proctor.tables.runs import results
 from agent_proctor.workers.active_runs import ActiveRun, ActiveRuns, current_lease
 from agent_proctor.workers.gate import decide_gate
 from agent_proctor.workers.leases import HandBack, Lease, LeaseLost
@@ -37,12 +36,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Grading waits this long when cases are queued for a slot, so that their messages go out first.
+# Grading waits up to this long when cases are queued for a slot, so that their messages go out first.
 _GIVE_WAY_SECONDS = 0.03
 _FATAL_CASE = "The worker stopped each time that it ran this case, also with nothing else running"
-
-# Its plan and its transcript, as JSON.
-_StoredCase = tuple[Place, str, str | None]
 
 
 @dataclass(frozen=True)
@@ -63,6 +59,8 @@ class Batches:
         self._writer = writer
         self._unfinished = Coalescer(self._read_unfinished)
         self._traced: TracedCases | None = None
+        self._may_grade = asyncio.Event()
+        self._may_grade.set()
 
     async def run(self, lease: Lease) -> None:
         try:
@@ -133,22 +131,31 @@ class Batches:
         return self._traced
 
     async def _run_case(self, run: ActiveRun, lease: Lease, case: _Case) -> CaseResult:
-        report = Progress(lease.task, case.place)
+        report, (position, repeat) = Progress(lease.task, case.place), case.place
         try:
-            if (transcript := case.transcript) is None:
+            transcript, size = case.transcript, None
+            if transcript is None:
                 transcript = await self._hear(run, lease, case, report)
-                if case.plan.needs_plugins or (case.plan.needs_judge and run.grader.judge is not None):
+                size = len(report.transcript or "")
+                if case.plan.needs_plugins or (run.grader.judge is not None and case.plan.needs_judge):
                     await self._writer.store(report)
                     report = Progress(lease.task, case.place, trace_id=report.trace_id)
             report.result = await grade(
-                case.plan, transcript, run.grader, report.calls, kept=case.kept, **case.place._asdict()
+                case.plan,
+                transcript,
+                run.grader,
+                report.calls,
+                position=position,
+                repeat=repeat,
+                kept=case.kept,
+                size=size,
             )
         except (HandBack, LeaseLost):
             raise
         except Exception as error:
             log.exception("Case %d failed inside Proctor", case.plan.number)
             reason = f"Proctor itself failed on this case ({type(error).__name__}); the worker's log has the details"
-            report.result = errored_result(case.plan, reason, **case.place._asdict())
+            report.result = errored_result(case.plan, reason, position=position, repeat=repeat)
         await self._writer.store(report)
         return report.result
 
@@ -179,14 +186,21 @@ class Batches:
             else:
                 transcript = await converse(case.plan, run.subject, calls)
         if self._slots.in_demand(run.target.pool):
-            await asyncio.sleep(_GIVE_WAY_SECONDS)
+            await self._give_way()
         return transcript
+
+    async def _give_way(self) -> None:
+        """Replies that come together wait together, and are then graded one after the other."""
+        if self._may_grade.is_set():
+            self._may_grade.clear()
+            asyncio.get_running_loop().call_later(_GIVE_WAY_SECONDS, self._may_grade.set)
+        await self._may_grade.wait()
 
     async def _give_up(self, lease: Lease, case: _Case, reason: str) -> None:
         result = errored_result(case.plan, reason, **case.place._asdict())
         await self._writer.store(Progress(lease.task, case.place, result=result))
 
-    async def _read_unfinished(self, batches: list[tuple[str, list[Place]]]) -> list[list[_StoredCase]]:
+    async def _read_unfinished(self, batches: list[tuple[str, list[Place]]]) -> list[list[repository.StoredCase]]:
         wanted: defaultdict[str, list[Place]] = defaultdict(list)
         for run_id, places in batches:
             wanted[run_id] += places
@@ -196,17 +210,9 @@ class Batches:
         }
         return [[found[run_id][place] for place in places if place in found[run_id]] for run_id, places in batches]
 
-    async def _read_run(self, run_id: str, places: list[Place]) -> dict[Place, _StoredCase]:
-        positions = {place.position for place in places}
+    async def _read_run(self, run_id: str, places: list[Place]) -> dict[Place, repository.StoredCase]:
         async with self._runtime.database.read() as reader:
-            plans = await repository.read_plans(reader, run_id, positions)
-            heard = await repository.read_transcripts(reader, run_id, places)
-            finished = await repository.stored_places(reader, results, run_id, places)
-        return {
-            place: (place, plans[place.position], heard.get(place))
-            for place in places
-            if place not in finished and place.position in plans
-        }
+            return await repository.read_unfinished(reader, run_id, places)
 
 
 def _audit(run: ActiveRun, case: _Case, transcript: Transcript, transcript_json: str | None = None) -> Entry:

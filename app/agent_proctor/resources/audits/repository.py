@@ -29,7 +29,7 @@ class Origin:
     cycle_id: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass
 class Entry:
     kind: AuditKind
     start_time: datetime
@@ -45,8 +45,7 @@ class Entry:
 
 
 async def record(transaction: Transaction, origin: Origin, entries: Sequence[Entry]) -> None:
-    rows = [{**vars(origin), **{name: getattr(entry, name) for name in Entry.__slots__}} for entry in entries]
-    await transaction.insert(audits, rows)
+    await transaction.insert(audits, [*map(vars, entries)], **vars(origin))
 
 
 async def record_change(

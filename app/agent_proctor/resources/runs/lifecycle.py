@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Self
 
-from sqlalchemy import func, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from agent_proctor.connectors.wire import redactor_for
 from agent_proctor.engine.grading import errored_result
@@ -53,7 +53,14 @@ _RUNS_ON_AGENT = (
     .where(_others.c.workspace_id == runs.c.workspace_id, _others.c.pool == runs.c.pool, _others.c.end_time.is_(None))
     .scalar_subquery()
 )
-_LOCK = select(*repository.RUN_COLUMNS, _RUNS_ON_AGENT.label("runs_on_agent")).with_for_update(of=runs, key_share=True)
+_THIS_RUN = runs.c.id == bindparam("run_id")
+_LOCK = (
+    select(*repository.RUN_COLUMNS, _RUNS_ON_AGENT.label("runs_on_agent"))
+    .where(_THIS_RUN)
+    .with_for_update(of=runs, key_share=True)
+)
+_LOCK_IF_OPEN = _LOCK.where(runs.c.end_time.is_(None))
+_UPDATE = update(runs).where(_THIS_RUN)
 # The `part` of a gated run's last task.
 GATE = "gate"
 # A larger run that is stopped gets no comparison, which would hold its lock for too long.
@@ -171,7 +178,7 @@ class OpenRun:
 
     @classmethod
     async def lock(cls, transaction: Transaction, queue: Queue, run_id: str) -> Self | None:
-        row = await transaction.first(_LOCK.where(runs.c.id == run_id, runs.c.end_time.is_(None)))
+        row = await transaction.first(_LOCK_IF_OPEN, run_id=run_id)
         return None if row is None else cls(transaction, queue, row)
 
     async def record(self, reports: Sequence[Progress]) -> set[tasks.Task]:
@@ -209,11 +216,8 @@ class OpenRun:
     async def carry_over(self, carried: Carried) -> None:
         await add_overrules(self._transaction, self._id, carried.overrules)
         kept = {place: KeptChecks(checks=checks).model_dump_json() for place, checks in carried.kept_checks.items()}
-        heard = [
-            {**self._key(place), "document": document, "kept_checks": kept.get(place)}
-            for place, document in carried.transcripts.items()
-        ]
-        await self._transaction.insert(transcripts, heard)
+        heard = [_row(place, document, kept_checks=kept.get(place)) for place, document in carried.transcripts.items()]
+        await self._transaction.insert(transcripts, heard, run_id=self._id)
         await self._add_looks(
             {
                 Place(position, repeat): look
@@ -231,13 +235,12 @@ class OpenRun:
         # Only a retry has overrules before it has ended.
         if new and self._setup.parent_run_id:
             overrules = await read_overrules(self._transaction, self._id, {result.position for result in new})
-        rows = []
-        for event, result in enumerate(new, self._tally.cases.finished + 1):
-            place = self._key(Place(result.position, result.repeat))
-            document = result.model_dump_json(exclude_none=True)
-            rows.append({**place, "event": event, "verdict": result.verdict, "document": document})
+        rows = [
+            _row(result, result.model_dump_json(exclude_none=True), event=event, verdict=result.verdict)
+            for event, result in enumerate(new, self._tally.cases.finished + 1)
+        ]
         self._tally.add_results(overruled_cases(new, overrules))
-        await self._transaction.insert(results, rows)
+        await self._transaction.insert(results, rows, run_id=self._id)
 
     async def save(self, batches_finished: int = 0, cases_waiting: int = 0) -> None:
         """Ends the run if that was its last case; else tops up its window of batches."""
@@ -277,7 +280,8 @@ class OpenRun:
         reason = self._stop_reason
         assert reason is not None
         positions = range(first, first + max(1, _STOP_STEP // self._setup.repeats))
-        finished = await repository.stored_places(self._transaction, results, self._id, positions)
+        places = [Place(at, repeat) for at in positions for repeat in range(1, self._setup.repeats + 1)]
+        finished = await repository.stored_places(self._transaction, results, self._id, places)
         documents = await repository.read_plans(self._transaction, self._id, positions)
         errored = [
             errored_result(repository.shown_plan(position, documents[position]), reason, position=position, repeat=1)
@@ -302,20 +306,20 @@ class OpenRun:
         return positions.stop
 
     async def _add_looks(self, looks: dict[Place, LookRepeat]) -> None:
-        rows = [{**self._key(place), "document": look.model_dump_json()} for place, look in looks.items()]
-        await self._transaction.insert(second_looks, rows)
+        rows = [_row(place, look.model_dump_json()) for place, look in looks.items()]
+        await self._transaction.insert(second_looks, rows, run_id=self._id)
 
     async def _add_exchanges(self, reports: Sequence[Progress]) -> None:
         rows, entries = [], []
         for report in reports:
             if report.transcript is not None:
-                rows.append({**self._key(report.place), "document": report.transcript})
+                rows.append(_row(report.place, report.transcript))
             if report.exchange is not None:
                 entries.append(report.exchange)
             for call in report.calls:
                 self._tally.add_call(call)
                 entries.append(audits.Entry.of_call(call, *report.place))
-        await self._transaction.insert(transcripts, rows)
+        await self._transaction.insert(transcripts, rows, run_id=self._id)
         await audits.record(self._transaction, repository.origin_of(self._row), entries)
 
     async def _end(self, status: RunStatus, cause: str | None = None, gate: Gate | None = None) -> None:
@@ -342,22 +346,23 @@ class OpenRun:
 
     async def _update(self, **values: Any) -> None:
         values |= {"tally": self._tally.model_dump_json(), "pending": self._tally.cases.pending}
-        await self._transaction.execute(update(runs).where(runs.c.id == self._id).values(values))
+        await self._transaction.execute(_UPDATE, run_id=self._id, **values)
         await self._transaction.signal(Channel.PROGRESS, self._id)
 
-    def _key(self, place: Place) -> dict[str, Any]:
-        return {"run_id": self._id, "position": place.position, "repeat": place.repeat}
+
+def _row(place: Place | CaseResult, document: str, **others: Any) -> dict[str, Any]:
+    return {"position": place.position, "repeat": place.repeat, "document": document, **others}
 
 
 async def recount(transaction: Transaction, run_id: str, before: CaseResult, after: CaseResult) -> None:
     """Brings an ended run's summary, verdict and gate in line with an overrule of one of its cases."""
-    (row,) = await transaction.all(_LOCK.where(runs.c.id == run_id))
+    (row,) = await transaction.all(_LOCK, run_id=run_id)
     tally = Tally.model_validate_json(row.tally)
     tally.replace_result(before, after)
     verdict, reason = run_verdict(row.status, tally.cases, tally.unverified_checks)
     message = reason if row.status == "COMPLETED" else row.error_message
     values = {"tally": tally.model_dump_json(), "verdict": verdict, "error_message": message}
-    await transaction.execute(update(runs).where(runs.c.id == run_id).values(values))
+    await transaction.execute(_UPDATE, run_id=run_id, **values)
     if gate := repository.shown_setup(row).gate:
         await _decide_in_place(transaction, row, gate)
 
@@ -367,7 +372,7 @@ async def _decide_in_place(transaction: Transaction, row: AnyRow, gate: GateSetu
     run = await repository.find_run(transaction, row.workspace_id, row.id)
     assert run is not None
     decision = await asyncio.to_thread((await read_evidence(transaction, row.workspace_id, run, gate)).decide)
-    await transaction.execute(update(runs).where(runs.c.id == row.id).values(gate=decision.model_dump_json()))
+    await transaction.execute(_UPDATE, run_id=row.id, gate=decision.model_dump_json())
 
 
 async def _insert(transaction: Transaction, runtime: Runtime, caller: Caller, draft: Draft) -> Started:
@@ -416,14 +421,11 @@ async def _insert(transaction: Transaction, runtime: Runtime, caller: Caller, dr
     await transaction.insert(run_metadata, labels)
     if draft.baseline_document:
         await transaction.insert(baselines, [{"run_id": draft.run_id, "document": draft.baseline_document}])
-    await transaction.insert(
-        plans,
-        [{"run_id": draft.run_id, "position": position, "document": plan} for position, plan in enumerate(documents)],
-    )
+    numbered = [{"position": position, "document": plan} for position, plan in enumerate(documents)]
+    await transaction.insert(plans, numbered, run_id=draft.run_id)
     recorded = iter(draft.recording.transcripts if draft.recording else ())
     while chunk := list(islice(recorded, _TRANSCRIPT_CHUNK)):
-        heard = [{"run_id": draft.run_id, **place._asdict(), "document": document} for place, document in chunk]
-        await transaction.insert(transcripts, heard)
+        await transaction.insert(transcripts, [_row(*heard) for heard in chunk], run_id=draft.run_id)
     await tasks.add_tasks(transaction, runtime.queue, "batch", draft.run_id, [str(batch) for batch in first_batches])
     if draft.carried and (run := await OpenRun.lock(transaction, runtime.queue, draft.run_id)):
         await run.carry_over(draft.carried)

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Table, func, or_, select
+from sqlalchemy import ColumnElement, Select, Table, bindparam, func, literal, or_, select, union_all
 
 from agent_proctor.engine.plans import Plan
 from agent_proctor.gates.baselines import split_metadata
 from agent_proctor.kit.database import AnyRow, Reader, Transaction
 from agent_proctor.kit.models import Model
 from agent_proctor.kit.paging import Page, Paging, read_page
-from agent_proctor.kit.sql import among, json_text
+from agent_proctor.kit.sql import among, among_given, json_text
 from agent_proctor.model.gate import Gate, LookRepeat
 from agent_proctor.model.overrules import overruled_cases
 from agent_proctor.model.result import CaseResult, CheckResult, Overrule
@@ -73,6 +73,36 @@ class StoredResults:
     def cases(self) -> list[CaseResult]:
         """With people's overrules in force. Everything that shows a result starts from these."""
         return overruled_cases(self.as_graded, self.overrules)
+
+
+class StoredCase(NamedTuple):
+    place: Place
+    # As JSON.
+    plan: str
+    transcript: str | None
+
+
+@cache
+def _at_places(table: Table) -> Select[int, int]:
+    return select(table.c.position, table.c.repeat).where(
+        table.c.run_id == bindparam("run_id"),
+        among_given(table.c.position, "positions"),
+        among_given(table.c.repeat, "repeats"),
+    )
+
+
+def _place_lists(run_id: str, places: Collection[Place]) -> dict[str, Any]:
+    positions, repeats = {place.position for place in places}, {place.repeat for place in places}
+    return {"run_id": run_id, "positions": list(positions), "repeats": list(repeats)}
+
+
+_OF_PLACES = union_all(
+    select(plans.c.position, literal(0), literal(plans.name), plans.c.document).where(
+        plans.c.run_id == bindparam("run_id"), among_given(plans.c.position, "positions")
+    ),
+    _at_places(transcripts).add_columns(literal(transcripts.name), transcripts.c.document),
+    _at_places(results).add_columns(literal(results.name), literal("")),
+)
 
 
 class _Topics(Model):
@@ -145,6 +175,18 @@ async def read_transcripts(reader: Reader, run_id: str, positions: Positions = N
     return {Place(row.position, row.repeat): row.document for row in rows}
 
 
+async def read_unfinished(reader: Reader, run_id: str, places: Collection[Place]) -> dict[Place, StoredCase]:
+    """Those of the places that have no result yet."""
+    found: dict[str, dict[Place, str]] = {table.name: {} for table in (plans, transcripts, results)}
+    for position, repeat, table, document in await reader.all(_OF_PLACES, **_place_lists(run_id, places)):
+        found[table][Place(position, repeat)] = document
+    return {
+        place: StoredCase(place, plan, found[transcripts.name].get(place))
+        for place in places
+        if place not in found[results.name] and (plan := found[plans.name].get(Place(place.position, 0)))
+    }
+
+
 async def read_results(
     reader: Reader, run_id: str, positions: Collection[int] | None = None, last_event: int | None = None
 ) -> StoredResults:
@@ -199,10 +241,9 @@ async def overruled_runs(reader: Reader, workspace_id: str, run_id: str | None, 
     return [row.id for row in rows]
 
 
-async def stored_places(reader: Reader, table: Table, run_id: str, positions: Positions = None) -> set[Place]:
-    """The places that have a row in `results`, or in `transcripts`."""
-    rows = await reader.all(select(table.c.position, table.c.repeat).where(*_within(table, run_id, positions)))
-    return {Place(*row) for row in rows}
+async def stored_places(reader: Reader, table: Table, run_id: str, places: Collection[Place]) -> set[Place]:
+    """Those of the places that have a row in the table, and perhaps others."""
+    return {Place(*row) for row in await reader.all(_at_places(table), **_place_lists(run_id, places))}
 
 
 async def workspace_load(reader: Reader, workspace_id: str, pool: str) -> tuple[int, int]:

@@ -10,10 +10,10 @@ from functools import partial
 from itertools import groupby
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, case, delete, select, union_all, update
+from sqlalchemy import Float, Select, bindparam, case, delete, select, union_all, update
 
 from agent_proctor.kit.database import Reader, Transaction
-from agent_proctor.kit.sql import Clock, among
+from agent_proctor.kit.sql import Clock, among, among_given
 from agent_proctor.resources.runtime import Queue, Ticket
 from agent_proctor.tables.generations import generations
 from agent_proctor.tables.runs import runs
@@ -32,6 +32,17 @@ RESEND_SECONDS = 3.0
 SUSPECT_CRASHES = 2
 # After this many, the case or delivery that it was working on is given up as errored.
 FATAL_CRASHES = 4
+
+_THESE = among_given(tasks.c.id, "ids")
+_FENCES = select(tasks.c.id, tasks.c.fence).where(_THESE)
+_LOCK = _FENCES.with_for_update()
+_LOCK_UNLESS_BUSY = _FENCES.with_for_update(skip_locked=True)
+_FREE_TO_LEASE = _LOCK_UNLESS_BUSY.where(~tasks.c.leased)
+_RENEW = update(tasks).where(_THESE).values(due_at=Clock() + bindparam("seconds", type_=Float), renewed_at=Clock())
+_LEASE = _RENEW.values(leased=True, fence=tasks.c.fence + 1, accountable=tasks.c.crashes < SUSPECT_CRASHES).returning(
+    *tasks.c["id", "kind", "job_id", "part", "fence", "crashes"]
+)
+_DELETE = delete(tasks).where(_THESE)
 
 
 @dataclass(frozen=True)
@@ -64,42 +75,28 @@ async def workspaces_of(reader: Reader, job_ids: Collection[str]) -> dict[str, s
 
 
 async def lease(transaction: Transaction, tickets: Collection[Ticket], seconds: float) -> list[Task]:
-    current = await transaction.all(_fences(tickets).where(~tasks.c.leased).with_for_update(skip_locked=True))
+    current = await transaction.all(_FREE_TO_LEASE, ids=_ids(tickets))
     ids = [row.id for row in current if (row.id, row.fence) in tickets]
-    if not ids:
-        return []
-    leased = await transaction.all(
-        update(tasks)
-        .where(among(tasks.c.id, ids))
-        .values(
-            leased=True,
-            fence=tasks.c.fence + 1,
-            due_at=Clock() + seconds,
-            renewed_at=Clock(),
-            accountable=tasks.c.crashes < SUSPECT_CRASHES,
-        )
-        .returning(tasks.c.id, tasks.c.kind, tasks.c.job_id, tasks.c.part, tasks.c.fence, tasks.c.crashes)
-    )
-    return [Task(*row) for row in leased]
+    return [Task(*row) for row in await transaction.all(_LEASE, ids=ids, seconds=seconds)] if ids else []
 
 
 async def hold(transaction: Transaction, held: Collection[Task]) -> set[Task]:
     """Returns the tasks whose leases are still valid, and locks them until the transaction ends."""
-    return await _still_held(transaction, held, _fences(held).with_for_update())
+    return await _still_held(transaction, held, _LOCK)
 
 
 async def renew(transaction: Transaction, held: Collection[Task], seconds: float) -> tuple[set[Task], set[Task]]:
     """Returns the leases that were extended and those that are lost. One that a writer has locked is neither."""
-    renewed = await _still_held(transaction, held, _fences(held).with_for_update(skip_locked=True))
-    await transaction.execute(update(tasks).where(_these(renewed)).values(due_at=Clock() + seconds, renewed_at=Clock()))
+    renewed = await _still_held(transaction, held, _LOCK_UNLESS_BUSY)
+    await transaction.execute(_RENEW, ids=_ids(renewed), seconds=seconds)
     doubtful = set(held) - renewed
-    return renewed, doubtful - await _still_held(transaction, doubtful, _fences(doubtful))
+    return renewed, doubtful - await _still_held(transaction, doubtful, _FENCES)
 
 
 async def finish(transaction: Transaction, held: Collection[Task]) -> None:
     """For tasks that `hold` has confirmed."""
     if held:
-        await transaction.execute(delete(tasks).where(_these(held)))
+        await transaction.execute(_DELETE, ids=_ids(held))
 
 
 async def drop_job(transaction: Transaction, job_id: str, kind: TaskKind) -> None:
@@ -161,13 +158,9 @@ async def _change(transaction: Transaction, task: Task, **values: Any) -> bool:
 
 
 async def _still_held(reader: Reader, held: Collection[Task], fences: Select[str, int]) -> set[Task]:
-    current = {row.id: row.fence for row in await reader.all(fences)} if held else {}
+    current = {row.id: row.fence for row in await reader.all(fences, ids=_ids(held))} if held else {}
     return {task for task in held if current.get(task.id) == task.fence}
 
 
-def _these(some: Collection[Task] | Collection[Ticket]) -> ColumnElement[bool]:
-    return among(tasks.c.id, (each.id for each in some))
-
-
-def _fences(some: Collection[Task] | Collection[Ticket]) -> Select[str, int]:
-    return select(tasks.c.id, tasks.c.fence).where(_these(some))
+def _ids(some: Collection[Task] | Collection[Ticket]) -> list[str]:
+    return [each.id for each in some]

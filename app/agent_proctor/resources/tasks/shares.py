@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from agent_proctor.kit.database import Transaction
 from agent_proctor.kit.sql import Clock
 from agent_proctor.tables.tasks import shares
+
+_OF_OTHERS = select(shares, Clock().label("now")).where(
+    shares.c.pool == bindparam("pool"), shares.c.worker != bindparam("worker"), shares.c.expires_at > Clock()
+)
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,7 @@ def divide(size: int, wanted: Mapping[str, int], turn: int) -> dict[str, int]:
 async def ask(transaction: Transaction, pool: str, worker: str, size: int, wanted: int) -> Offer:
     """Locks the pool; `save_share` must follow in the same transaction."""
     await transaction.lock(pool)
-    others = await transaction.all(
-        select(shares, Clock().label("now")).where(
-            shares.c.pool == pool, shares.c.worker != worker, shares.c.expires_at > Clock()
-        )
-    )
+    others = await transaction.all(_OF_OTHERS, pool=pool, worker=worker)
     # Runs that began before and after an agent was edited may disagree; the stricter wins.
     size = min([size, *(row.size for row in others)])
     demand = {worker: wanted, **{row.worker: row.wanted for row in others}}
