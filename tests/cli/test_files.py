@@ -5,7 +5,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from agent_proctor.cli import files
+from agent_proctor.cli import converting, starters, validating
 from tests.specs.files import EVERYTHING, read, spec
 
 TABLE = "Utterance,Expected Topic\nHi,Greeting\n"
@@ -30,7 +30,7 @@ def proctor(tmp_path, monkeypatch):
     Path("table.csv").write_text(TABLE)
     Path("payload.json").write_text(json.dumps({"tests": [{"id": "t", "steps": STEPS}]}))
     commands = typer.Typer()
-    for command in (files.validate, files.convert, files.init):
+    for command in (validating.validate, converting.convert, starters.init):
         commands.command()(command)
     return lambda line, **options: CliRunner().invoke(commands, line, catch_exceptions=False, **options)
 

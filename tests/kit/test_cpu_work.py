@@ -4,7 +4,8 @@ import threading
 import pytest
 
 from agent_proctor.kit import cpu_work
-from agent_proctor.kit.cpu_work import TooSlow, checkpoint, compute
+from agent_proctor.kit.checkpoints import checkpoint
+from agent_proctor.kit.cpu_work import TooSlow, compute
 
 
 async def test_quick_work_stays_on_the_loop_and_large_work_leaves_it():

@@ -23,7 +23,7 @@ from agent_proctor.checks.operators import (
 )
 from agent_proctor.checks.reference_syntax import BRACED, has_reference, is_path, reference_problem
 from agent_proctor.checks.references import observed, require, select
-from agent_proctor.kit.cpu_work import checkpoint
+from agent_proctor.kit.checkpoints import checkpoint
 from agent_proctor.kit.json_schemas import BadSchema, schema_violation
 from agent_proctor.kit.json_values import as_number, as_structure, as_text
 from agent_proctor.kit.patterns import BadPattern, compile_pattern

@@ -12,11 +12,11 @@ from agent_proctor.kit.calls import ModelCall
 from agent_proctor.kit.json_values import spellings
 from agent_proctor.model.case import Message
 from agent_proctor.model.reply import Action, Observable, Reply
-from agent_proctor.model.run import Topic
 from agent_proctor.model.transcript import Exchange, Transcript
 
 if TYPE_CHECKING:
     from agent_proctor.checks.plugin_pool import PluginPool
+    from agent_proctor.model.run import Topic
 
 
 @runtime_checkable
@@ -30,7 +30,7 @@ class CycleJudge(Protocol):
 class Grader:
     # None is the judge `none`.
     judge: Judge | CycleJudge | None
-    topics: list[Topic] = field(default_factory=list)
+    topics: list["Topic"] = field(default_factory=list)
     allow_skipped: bool = False
     # Takes the place of the thresholds of the checks that are judged from 0 to 5.
     threshold: float | None = None

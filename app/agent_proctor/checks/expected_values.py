@@ -14,7 +14,7 @@ from pydantic import JsonValue
 
 from agent_proctor.checks.findings import quoted
 from agent_proctor.checks.operators import OPERATORS, ORDER_OPERATORS, ascii_only_warning, text_hint
-from agent_proctor.kit.cpu_work import checkpoint
+from agent_proctor.kit.checkpoints import checkpoint
 from agent_proctor.kit.json_values import Plain, as_number, as_text, spellings, typed
 from agent_proctor.kit.pairing import pair_up
 from agent_proctor.kit.patterns import compile_pattern

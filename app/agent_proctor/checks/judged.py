@@ -9,7 +9,6 @@ from agent_proctor.checks.base import Check, Given, Key, Placement, Warn, is_bla
 from agent_proctor.checks.evidence import CycleJudge, Evidence
 from agent_proctor.checks.findings import Finding, NoJudge, Undecidable, Unsupported, quoted
 from agent_proctor.judges.base import MAX_SCORE, PASS_SCORE, JudgeError, Judgement, Metric, Question
-from agent_proctor.kit.cpu_work import compute
 from agent_proctor.kit.json_values import as_text
 from agent_proctor.kit.models import OptionalText
 from agent_proctor.model.names import same_topic
@@ -64,6 +63,9 @@ class JudgedCheck(Check):
             raise NoJudge("This check needs a judge, and the run's judge is none")
         if isinstance(judge, CycleJudge):
             raise Undecidable("A test cycle's run is judged only by its verification prompt")
+        # Reading a file loads every check, and should not wait for asyncio.
+        from agent_proctor.kit.cpu_work import compute
+
         findings = [
             self._finding(question, await judge.score(question, evidence.model_calls), threshold)
             for question in await compute(lambda: self.questions(evidence), evidence.grader)

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from agent_proctor.cli import options as flags
+from agent_proctor.cli.agent_flags import chosen_agent, read_agent_file
 from agent_proctor.cli.client import route
-from agent_proctor.cli.inputs import chosen_agent, read_agent_file
 from agent_proctor.cli.running import run_async, with_client
 from agent_proctor.cli.stored import remove, show_all, show_one
 from agent_proctor.cli.terminal import Exit, leave, show_either

@@ -17,9 +17,9 @@ from fastapi import FastAPI
 from typer import Option
 
 from agent_proctor.cli import options as flags
+from agent_proctor.cli.agent_flags import read_agent_file
 from agent_proctor.cli.client import Client, route
 from agent_proctor.cli.following import follow
-from agent_proctor.cli.inputs import read_agent_file
 from agent_proctor.cli.options import Reporting
 from agent_proctor.cli.remote import RemoteClient
 from agent_proctor.cli.running import run_async

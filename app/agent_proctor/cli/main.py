@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 import traceback
-from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated
@@ -18,9 +17,9 @@ from agent_proctor.kit.errors import Invalid, InvalidFile, ProctorError, TooBusy
 # Each command's function or group in this package, and its line in `proctor --help`. Only the module of the command
 # that was typed is imported, so `--help` and `validate` do not wait for the database layer.
 _COMMANDS = {
-    "init": ("files:init", "Write a starter spec.yaml and agent.yaml."),
-    "validate": ("files:validate", "Check files offline, by the server's rules."),
-    "convert": ("files:convert", "Write a definition in another format, to standard output."),
+    "init": ("starters:init", "Write a starter spec.yaml and agent.yaml."),
+    "validate": ("validating:validate", "Check files offline, by the server's rules."),
+    "convert": ("converting:convert", "Write a definition in another format, to standard output."),
     "create": ("definitions:create", "Store a test file as a definition."),
     "list": ("definitions:list_definitions", "List the stored definitions."),
     "run": ("runs:run", "Run a test file or a stored definition, and print the report."),
@@ -105,6 +104,8 @@ def _application(arguments: list[str]) -> Typer:
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         show(version("agent-proctor"))
         sys.exit(0)
 

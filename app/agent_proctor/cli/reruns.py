@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from agent_proctor.cli import options as flags
+from agent_proctor.cli.agent_flags import chosen_agent
 from agent_proctor.cli.baselines import gating
 from agent_proctor.cli.client import Client, route
 from agent_proctor.cli.following import announce, chosen_run, follow
-from agent_proctor.cli.inputs import chosen_agent, read_spec
+from agent_proctor.cli.inputs import read_spec
 from agent_proctor.cli.metadata import run_metadata
 from agent_proctor.cli.running import with_client
 from agent_proctor.cli.terminal import Exit, about_file, leave, show, show_json, tell

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from agent_proctor.kit.models import Model, now
 from agent_proctor.kit.text import storable_json
@@ -30,7 +30,7 @@ class ModelCall(Model):
     request: JsonValue
     reply: str | None = None
     error: str | None = None
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
     cached: bool = False
     start_time: datetime
     end_time: datetime

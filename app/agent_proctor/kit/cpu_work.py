@@ -9,9 +9,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from typing import TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from agent_proctor.kit.checkpoints import at_checkpoint
 
 T = TypeVar("T")
 
@@ -43,13 +45,6 @@ class _Scheduler:
 
 
 _schedulers: WeakKeyDictionary[asyncio.AbstractEventLoop, _Scheduler] = WeakKeyDictionary()
-_at_checkpoint: ContextVar[Callable[[bool], None] | None] = ContextVar("at_checkpoint", default=None)
-
-
-def checkpoint(*, before_slow_call: bool = False) -> None:
-    """A point at which `compute` may interrupt its work. Outside `compute` it does nothing."""
-    if handler := _at_checkpoint.get():
-        handler(before_slow_call)
 
 
 async def compute(work: Callable[[], T], owner: object, *, large: bool = False) -> T:
@@ -65,13 +60,13 @@ async def compute(work: Callable[[], T], owner: object, *, large: bool = False) 
             if before_slow_call or time.monotonic() - started > _PIECE_SECONDS:
                 raise _Interrupted
 
-        token = _at_checkpoint.set(stop_if_slow)
+        token = at_checkpoint.set(stop_if_slow)
         try:
             return work()
         except _Interrupted:
             pass
         finally:
-            _at_checkpoint.reset(token)
+            at_checkpoint.reset(token)
             if not scheduler.spent:
                 loop.call_soon(scheduler.new_round)
             scheduler.spent += time.monotonic() - started
@@ -95,7 +90,7 @@ async def _in_thread(work: Callable[[], T]) -> T:
             next_pause = time.monotonic() + 0.0005
 
     def run() -> None:
-        _at_checkpoint.set(give_way)
+        at_checkpoint.set(give_way)
         try:
             outcome.set_result(work())
         except BaseException as error:

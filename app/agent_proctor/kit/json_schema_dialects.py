@@ -12,7 +12,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import lookup_recursive_ref
 
-from agent_proctor.kit.cpu_work import checkpoint
+from agent_proctor.kit.checkpoints import checkpoint
 from agent_proctor.kit.patterns import search
 from agent_proctor.kit.text import shorten
 

@@ -13,7 +13,7 @@ from jsonpath.segments import JSONPathChildSegment, JSONPathRecursiveDescentSegm
 from jsonpath.stream import TokenStream
 from jsonpath.token import TOKEN_RE_FLAGS
 
-from agent_proctor.kit.cpu_work import checkpoint
+from agent_proctor.kit.checkpoints import checkpoint
 from agent_proctor.kit.patterns import compile_pattern
 
 MAX_VISITS = 200_000

@@ -6,7 +6,7 @@ from typing import Any
 
 import re2
 
-from agent_proctor.kit.cpu_work import checkpoint
+from agent_proctor.kit.checkpoints import checkpoint
 from agent_proctor.kit.text import shorten, storable
 
 _QUICK_STEPS = 1_000_000

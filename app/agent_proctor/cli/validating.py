@@ -1,0 +1,128 @@
+"""`proctor validate`."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Annotated
+
+import typer
+
+from agent_proctor.cli.inputs import read_test_file
+from agent_proctor.cli.terminal import Exit, open_input, show, show_json
+from agent_proctor.cli.user_code import Plugins
+from agent_proctor.kit.errors import ProctorError
+from agent_proctor.kit.limits import DEFAULT_MAX_CASES
+from agent_proctor.kit.text import counted
+from agent_proctor.specs.conversations.reading import Recorded, holds_conversations, read_conversations
+from agent_proctor.specs.parsing.trees import Problems
+from agent_proctor.specs.validating import summarize
+
+
+@dataclass
+class _Validation:
+    path: str
+    valid: bool = True
+    cases: int = 0
+    checks: int = 0
+    conversations: int = 0
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    subject: str | None = None
+
+
+def validate(
+    files: Annotated[list[str], typer.Argument(help="Tests, conversations, agents or prompts; - is stdin.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    agent: Annotated[str | None, typer.Option(help="The agent's name, for a file that names none.")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Check files offline, by the server's rules."""
+    max_cases = case_limit()
+    validations = [_validate(path, agent, max_cases) for path in files]
+    if as_json:
+        show_json({"files": [_as_json(validation) for validation in validations]})
+    else:
+        show("\n".join(line for validation in validations for line in _describe(validation)))
+    if not all(validation.valid for validation in validations):
+        raise typer.Exit(Exit.USAGE)
+
+
+def case_limit() -> int:
+    # Loading the settings takes longer than reading most files.
+    if not os.environ.get("PROCTOR_MAX_CASES"):
+        return DEFAULT_MAX_CASES
+    from agent_proctor.kit.settings import load_settings
+
+    return load_settings().max_cases
+
+
+def tests_or_conversations(path: str) -> bytes | Iterator[Recorded]:
+    """Conversations are read a line at a time, so their file may be of any size."""
+    data = b"" if holds_conversations(b"", path) else read_test_file(path)
+    if not holds_conversations(data, path):
+        return data
+
+    def conversations() -> Iterator[Recorded]:
+        with io.BytesIO(data) if data else open_input(path) as file:
+            yield from read_conversations(file, ids_required=False)
+
+    return conversations()
+
+
+def _validate_conversations(path: str, conversations: Iterator[Recorded]) -> _Validation:
+    problems, ids, count = Problems(), set(), 0
+    for each in conversations:
+        count += 1
+        ids.add(each.id or each.line)
+        if each.id is None:
+            problems.warn("it has no 'id', so it can be converted but not graded", each.line)
+        if each.transcript.error:
+            problems.warn("the agent never says or does anything, so it will error", each.line)
+    return _Validation(path, cases=len(ids), conversations=count, warnings=list(map(str, problems.warnings)))
+
+
+def _validate(path: str, agent: str | None, max_cases: int) -> _Validation:
+    try:
+        if not isinstance(content := tests_or_conversations(path), bytes):
+            return _validate_conversations(path, content)
+        summary = summarize(content, file_name=path, agent=agent, max_cases=max_cases)
+    except ProctorError as error:
+        return _Validation(path, valid=False, errors=causes_of(error))
+    warnings = list(map(str, summary.warnings))
+    return _Validation(path, cases=summary.cases, checks=summary.checks, warnings=warnings, subject=summary.subject)
+
+
+def _as_json(validation: _Validation) -> dict[str, object]:
+    hidden = ("subject",) if validation.conversations else ("subject", "conversations")
+    return {key: value for key, value in asdict(validation).items() if key not in hidden}
+
+
+def causes_of(error: Exception) -> list[str]:
+    return [str(problem) for problem in getattr(error, "problems", [error])]
+
+
+def _describe(validation: _Validation) -> list[str]:
+    if not validation.valid:
+        outcome = f"invalid, {counted(len(validation.errors), 'problem')}"
+    elif validation.conversations:
+        outcome = f"valid, {counted(validation.conversations, 'conversation')} of {counted(validation.cases, 'case')}"
+    elif validation.cases:
+        outcome = f"valid, {counted(validation.cases, 'case')}, {counted(validation.checks, 'check')}"
+    else:
+        outcome = f"valid {validation.subject} file"
+    return [
+        *finding_lines(validation.path, "error", validation.errors),
+        *finding_lines(validation.path, "warning", validation.warnings),
+        _printable(f"{validation.path}: {outcome}"),
+    ]
+
+
+def finding_lines(path: str, severity: str, messages: list[str]) -> list[str]:
+    return [_printable(f"{path}: {severity}: {message}") for message in messages]
+
+
+def _printable(line: str) -> str:
+    """Messages quote the file, which must not get to steer the terminal."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], line)
