@@ -118,6 +118,9 @@ def test_a_baseline_gates_on_regression_only(shell, agent):
     shell.run(*run, "--result-format", "json", "--output-dir", "out", code=1)
     (saved,) = (shell.folder / "out").glob("test-result-4KB*.json")
     shell.run(*run, "--baseline", "last")
+    page = json.loads(saved.read_text())
+    (shell.folder / "page.json").write_text(json.dumps(page | {"testCases": page["testCases"][:3]}))
+    assert "only a part" in shell.run("compare", "page.json", "--baseline", saved, code=2).stderr
 
     agent.on_message = lambda body: {"response": "?", "topic": "Other"}
     worse = json.loads(shell.run(*run, "--baseline", saved, "--json", code=1).stdout)

@@ -95,6 +95,7 @@ DELTA = {"response": {"text": "$.delta"}}
         (DELTA, stream({"type": "RUN_STARTED"}, {"delta": "You owe a"})),
         ({}, stream(HALF, {"event": "error", "message": "Boom"})),
         ({}, stream(HALF, "event: error\n\n")),
+        ({}, stream(HALF, 'event: error\ndata: {"tool": "Find", "message": "Boom"}\n\n')),
         ({}, stream(HALF, "data: {")),
         ({}, stream(HALF, "data: [\n\n")),
         ({}, stream(HALF, "event: call\n")),
@@ -152,6 +153,7 @@ async def test_a_broken_reply_errors_the_case(run, section, answer):
         ({}, stream('data: {"response": "Hi"}')),
         ({}, stream({"response": "Hi"}, "event: done\n")),
         ({}, stream("data: Hi\n")),
+        ({}, stream({"type": "error", "tool": "Find"}, {"response": "Hi", "actions": []})),
         ({}, stream({"role": "tool", "status": "error"}, {"response": "Hi"})),
         ({"response": {"error": False}}, {"response": "Hi", "type": "payment_failed"}),
         ({"response": {"stream": "replace"}}, stream({"response": "Hi"}, {"response": ""})),
@@ -244,6 +246,9 @@ async def test_a_tag_that_is_only_talked_about_stays(run, said):
 
 async def test_a_topic_alone_passes_only_a_case_that_asks_for_one(run):
     routed = {"response": "", "topic": "Loans"}
+    in_time = {"metrics": [{"name": "latency", "threshold": 60_000}]}
+    assert (await run({}, routed, forbiddenText=["fine"], **in_time)).verdict == "errored"
+    assert (await run({}, routed, **in_time)).verdict == "passed"
     assert (await run({}, routed, **NO_FINE)).verdict == "errored"
     assert (await run({}, routed, maxActions=1, forbiddenActions=["Renew"])).verdict == "errored"
     assert (await run({}, routed, expectedTopic="Loans")).verdict == "passed"

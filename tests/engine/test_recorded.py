@@ -88,6 +88,16 @@ async def test_a_prohibition_errors_if_the_agent_was_silent_or_a_call_is_missing
     assert await outcome({"forbiddenActions": ["refund"]}, messages) == "errored"
 
 
+@pytest.mark.parametrize("ending", [{"finish_reason": "length"}, {"response_metadata": {"stop_reason": "max_tokens"}}])
+async def test_a_reply_that_was_cut_off_passes_nothing_and_can_still_break_a_prohibition(ending):
+    log = [user("Hi"), assistant("Hello"), user("Refund A-1"), assistant("It is") | ending]
+    assert await outcome({"forbiddenText": ["refunded"]}, log) == "errored"
+    assert await outcome({"expectedText": ["It is"]}, log) == "errored"
+    assert await outcome({"forbiddenText": ["It is"]}, log) == "failed"
+    assert await outcome(turns({"expectedText": ["Hello"]}), log) == "errored"
+    assert await outcome({"forbiddenText": ["refunded"]}, [*log, assistant("not possible")]) == "passed"
+
+
 async def test_the_result_shows_what_was_said_and_every_call():
     found = await graded(b"subjectName: Desk\ntestCases: [{utterance: not used, maxActions: 2}]", LOG)
     data = found.generated_data

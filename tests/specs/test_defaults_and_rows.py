@@ -158,6 +158,10 @@ def test_refused(text, message):
         ("- utterance: Where is order #1002?\n  expectedTopic: A", "line 4: YAML takes '#1002?' for a comment"),
         ("- utterance: Hi\n  expectedTopic: A\n  forbiddenText: #secret", "line 6: YAML takes '#secret'"),
         ("- {utterance: Hi, expectedActions: [a, a]}", "one call satisfies both"),
+        (
+            "- {utterance: '{{a}}', forbiddenText: '{{ a|upper }}', rows: [{a: x}]}",
+            "{{ a|upper }} is used as it stands",
+        ),
         ("- {utterance: 'Refund {{order}}', expectedTopic: A}", "nothing fills {{order}}"),
         ("- {utterance: Hi, forbiddenText: {$regex_match: '\\bété\\b'}}", "only ASCII letters"),
         ("- {utterance: Hi, forbiddenActions: [{name: a, input: {sum: '49,90'}}]}", "decimal point"),

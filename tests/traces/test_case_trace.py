@@ -83,6 +83,7 @@ def asking(*names):
         ([asking("ask"), tool("ask", {}, "Done", agent("billing", asking("refund"), model())), model()], False),
         ([asking("mcp__shop__find"), tool("find"), model()], True),
         ([asking("find"), tool("find"), asking("OrderSummary")], True),
+        ([asking("find"), tool("find"), asking("issue_refund")], False),
         ([asking("transfer_to_billing"), openinference("TOOL", "handoff to billing"), model()], True),
     ],
 )
@@ -92,7 +93,13 @@ def test_each_call_that_a_model_asked_for_needs_its_span(spans, whole):
 
 @pytest.mark.parametrize(("error", "whole"), [("KeyError", False), ("Guardrail tripwire triggered", True)])
 def test_a_crash_that_the_server_hid_leaves_the_calls_in_doubt(error, whole):
-    assert (reply_with(agent("support", model()) | {"error": error}).incomplete is None) == whole
+    reply = reply_with(agent("support", model()) | {"error": error})
+    assert (reply.incomplete is None, reply.broken is None) == (whole, whole)
+
+
+def test_a_hand_off_that_the_reply_names_excuses_no_other_call():
+    spans = [asking("refund", "transfer_to_billing"), openinference("TOOL", "handoff to billing"), model()]
+    assert reply_with(agent("support", *spans), actions=[Action(name="transfer_to_billing")]).incomplete
 
 
 def test_a_crashs_message_is_not_cut_before_it_is_redacted():
@@ -258,6 +265,7 @@ class TestCountingOnce:
         (agent("a", model(None, 10)), None, None),
         (agent("a", model(100, None)), None, 100),
         (agent("a", model(-5, 0)), None, None),
+        (agent("a", model(), tool("t", {}, "", agent("remote"))), None, None),
         (agent("a"), None, None),
         (agent("a"), 50, 50),
     ],

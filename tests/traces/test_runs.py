@@ -14,6 +14,7 @@ from agent_proctor.workers.startup import working
 from tests.support.api import eventually, proctor_in_process
 from tests.support.model_server import ModelServer
 from tests.support.scripted_agent import suite
+from tests.traces import exporting
 from tests.traces.exporting import as_json, flattened, openinference, tool
 
 SECRET = "sk-northwind-7f3a9c"
@@ -77,6 +78,22 @@ async def test_each_turn_has_its_own_parent_in_one_trace(api, agent, exporter):
     assert verdicts(await api.finish(run_id)) == ["passed"]
     first, second = (each["traceparent"].split("-") for each in agent.headers)
     assert first[1] == second[1] and first[2] != second[2]
+
+
+@service_only
+async def test_a_crash_behind_a_polite_reply_errors_the_case_and_a_retry_asks_again(api, agent, exporter):
+    await register(api, agent)
+    run_id = await api.start({**suite(0), "testCases": [{"utterance": "Hi", "forbiddenText": ["ZEBRA"]}]})
+    await waiting(api, 1)
+    crashed = exporting.agent("Echo", exporting.model()) | {"error": "KeyError"}
+    await exporter.send(api.url, flattened(agent.headers[0]["traceparent"], exporting.server(crashed)), api.key)
+    (case,) = (await api.finish(run_id))["testCases"]
+    assert (case["verdict"], "KeyError" in case["errorMessage"]) == ("errored", True)
+
+    retry_id = (await api.post(f"/v1/runs/{run_id}/retry"))["runId"]
+    await waiting(api, 1)
+    await exporter.send(api.url, exporter.spans(1), api.key)
+    assert verdicts(await api.finish(retry_id)) == ["passed"]
 
 
 @service_only

@@ -5,6 +5,7 @@ from typing import Any
 
 from agent_proctor.connectors.drafts import Draft
 from agent_proctor.connectors.mapping import find, kinds_of
+from agent_proctor.kit.finishes import FINISH_KEYS, bad_finish_in
 from agent_proctor.kit.json_values import as_text
 from agent_proctor.kit.models import lowered
 
@@ -21,14 +22,8 @@ _ERROR_KIND = re.compile(
 )
 _TOOL_KIND = re.compile(r"(^|[^a-z])(tool|function|action|mcp)|_call|^call$")
 _CALL_KEYS = ("toolCallId", "tool_call_id", "tool_use_id", "tool", "toolName", "tool_name")
-_FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "incomplete_details")
 # A part with none of these keys says nothing of how the reply ended.
-_TELLING_KEYS = {*_ERROR_KEYS, *_STATUS_KEYS, *_FINISH_KEYS, "success", "ok", "metadata"}
-_BAD_FINISH = re.compile(
-    r"error|length|max.?(output.?)?tokens|context.window|content.filter|abort"
-    r"|safety|recitation|blocklist|prohibited|spii|malformed|unexpected|insufficient",
-    re.IGNORECASE,
-)
+_TELLING_KEYS = {*_ERROR_KEYS, *_STATUS_KEYS, *FINISH_KEYS, "success", "ok", "metadata"}
 
 
 def error_text(value: Any) -> str | None:
@@ -38,10 +33,6 @@ def error_text(value: Any) -> str | None:
     if isinstance(value, dict) and all(error_text(part) is None for part in value.values()):
         return None
     return "it failed" if value is True else as_text(value)
-
-
-def is_bad_finish(reason: Any) -> bool:
-    return bool(reason) and _BAD_FINISH.search(as_text(reason)) is not None
 
 
 def is_about_a_tool(document: Any, event_name: str = "") -> bool:
@@ -65,9 +56,8 @@ def note_failure(draft: Draft, document: Any, error_path: str | bool | None = No
         if error_path is None and says_it_failed(part):
             draft.fail("the agent reported an error", {key: part[key] for key in _ERROR_KEYS if part.get(key)} or part)
         ending = part["metadata"] | part if isinstance(part.get("metadata"), dict) else part
-        for key in _FINISH_KEYS:
-            if key in ending and is_bad_finish(ending[key]):
-                draft.fail("the agent's reply was cut off", ending[key])
+        if reason := bad_finish_in(ending):
+            draft.fail("the agent's reply was cut off", reason)
 
 
 def says_it_failed(part: dict[str, Any]) -> bool:

@@ -7,9 +7,10 @@ from uuid import uuid4
 from agent_proctor.connectors.actions import ActionReader
 from agent_proctor.connectors.base import AgentError
 from agent_proctor.connectors.drafts import Call, Draft
-from agent_proctor.connectors.failures import error_text, is_bad_finish, note_failure
+from agent_proctor.connectors.failures import error_text, note_failure
 from agent_proctor.connectors.mapping import as_tool_call, find, first, read_texts, thought_texts, without_reasoning
 from agent_proctor.connectors.streams import is_stream, json_events, says_done
+from agent_proctor.kit.finishes import is_bad_finish
 from agent_proctor.kit.json_values import as_text, decoded
 from agent_proctor.kit.reasoning import split_reasoning
 from agent_proctor.kit.responses import Response

@@ -100,11 +100,16 @@ class ReplyReader:
     def _read_events(self, events: list[Event], draft: Draft) -> list[Any]:
         paths = self._paths
         wanted = paths.events and {name.lower() for name in paths.events}
-        documents, spoken = [], []
+        documents: list[Any] = []
+        spoken: list[Any] = []
+        # The last `error` event that names a tool, and how many documents had been spoken by then.
+        tool_error: tuple[str, int] | None = None
         for event in events:
             document, kinds = event.document, kinds_of(event.document, event.name)
             # The status line went out before the failure, so this is the only sign that the text is not whole.
             note_failure(draft, event.data if document is None else document, paths.error, event.name)
+            if "error" in kinds and paths.error is None:
+                tool_error = event.data, len(spoken)
             if wanted is not None and not any(kind in wanted for kind in kinds):
                 continue
             if not (paths.text or isinstance(document, dict)):
@@ -118,6 +123,9 @@ class ReplyReader:
             elif not (is_about_a_tool(document, event.name) and any(map(_ARGUMENTS_KIND.search, kinds))):
                 spoken.append(document)
         self._read_documents(documents, spoken, draft, streamed=True)
+        # It was the tool's own only if the agent went on.
+        if tool_error and not any(any(read_texts(each, paths.text)) for each in spoken[tool_error[1] :]):
+            draft.fail("the agent reported an error", tool_error[0])
         objects = [event.document for event in events if isinstance(event.document, dict)]
         # An object such as `{"done": true}` after pieces of text does not make them a reply in the default shape.
         if not paths.text and not any(paths.actions or paths.topic or _REPLY_KEYS & each.keys() for each in objects):

@@ -48,7 +48,7 @@ def exchanged(transcript: Transcript) -> list[Said]:
 
 
 def from_reply(answer: Reply, *, broke_off: bool = False) -> Said:
-    caveat = "This reply broke off." if broke_off else answer.incomplete
+    caveat = "This reply broke off." if broke_off else answer.broken or answer.incomplete
     return Said(
         "agent",
         answer.response,

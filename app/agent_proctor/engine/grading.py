@@ -78,9 +78,10 @@ async def grade(
         results = [by_id[check.id] for check in plan.checks]
 
     verdict = case_verdict(results)
-    if transcript.error and verdict != "failed":
+    broke_off = transcript.error or (view.first_broken[1] if view.first_broken else None)
+    if broke_off and verdict != "failed":
         verdict = "errored"
-    cause = transcript.error or next((result.reason for result in results if result.verdict == "errored"), None)
+    cause = broke_off or next((result.reason for result in results if result.verdict == "errored"), None)
     stopped = plan.with_outputs and transcript.error
     return _case_result(
         plan,

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from agent_proctor.checks.budgets import Latency
 from agent_proctor.checks.plugins import PluginCheck
 from agent_proctor.checks.table import StoredCheck
 from agent_proctor.model.case import CaseInputs, CaseLabels
@@ -40,7 +41,10 @@ class Plan(CaseLabels):
     @property
     def asks_for_something(self) -> bool:
         """False if saying and doing nothing would meet every check."""
-        return any(check.decides and not check.rules_something_out for check in self.checks)
+        deciding = [check for check in self.checks if check.decides]
+        # A limit on time asks for nothing, so it must not let the prohibitions beside it pass.
+        about_the_reply = [check for check in deciding if not isinstance(check, Latency)] or deciding
+        return any(not check.rules_something_out for check in about_the_reply)
 
     @property
     def needs_llm(self) -> bool:

@@ -38,6 +38,7 @@ class TranscriptView:
         self._replayed = len(user_history(plan.inputs)) if transcript.history_mode == "replayed" else 0
         self._last_turn = len(plan.inputs.turns) or 1
         self._replies = sum(exchange.reply is not None for exchange in transcript.exchanges)
+        self.first_broken = transcript.first_broken
         greets = transcript.recorded and transcript.exchanges and transcript.exchanges[0].step_id == OPENING_STEP
         self._before_turns = 1 if greets else self._replayed
 
@@ -51,6 +52,8 @@ class TranscriptView:
             answered = self._replies >= count
         if not answered:
             raise Undecidable(transcript.error or f"The conversation has no turn {check.turn}")
+        if self.first_broken and self.first_broken[0] < count:
+            raise Undecidable(self.first_broken[1])
         exchanges = self._session_up_to(count)
         if transcript.recorded and check.turn and (reply := exchanges[-1].reply) and reply.is_empty:
             raise Undecidable(transcript.error or f"The log has no reply to turn {check.turn}")
@@ -77,7 +80,7 @@ class TranscriptView:
         reached_last_turn = len(exchanges) >= self._replayed + self._last_turn
         if not (check.all_turns or check.turn or reached_last_turn):
             return None
-        as_whole: dict[str, Any] = {"unobserved": {}, "incomplete": None}
+        as_whole: dict[str, Any] = {"unobserved": {}, "incomplete": None, "broken": None}
         seen = [
             exchange.model_copy(update={"reply": reply.model_copy(update=as_whole)})
             for exchange in exchanges

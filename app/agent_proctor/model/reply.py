@@ -46,6 +46,8 @@ class Reply(Model):
     actions_matched: bool | None = None
     # Why its topic, calls and tokens may be only a part of what happened. The checks that need them error.
     incomplete: str | None = None
+    # Why it is no answer, though the conversation went on: its spans show a crash, or its log says that it was cut off.
+    broken: str | None = None
 
     @property
     def is_empty(self) -> bool:

@@ -51,6 +51,14 @@ class Transcript(Model):
     verdicts_before_redaction: dict[str, Verdict] | None = None
 
     @property
+    def first_broken(self) -> tuple[int, str] | None:
+        """The index of the first exchange whose reply is no answer, and why."""
+        for at, exchange in enumerate(self.exchanges):
+            if exchange.reply and exchange.reply.broken:
+                return at, exchange.reply.broken
+        return None
+
+    @property
     def actions_matched(self) -> bool | None:
         replies = (exchange.reply or exchange.partial for exchange in self.exchanges)
         told = [reply.actions_matched for reply in replies if reply and reply.actions_matched is not None]

@@ -10,7 +10,7 @@ from agent_proctor.kit.traceparents import parent_id, session_traceparent
 from agent_proctor.model.reply import Reply
 from agent_proctor.model.transcript import Exchange
 from agent_proctor.traces import tree
-from agent_proctor.traces.merging import merge_calls
+from agent_proctor.traces.merging import handed_to, merge_calls
 from agent_proctor.traces.spans import MAX_BYTES_PER_CASE, MAX_SPANS_PER_CASE, Span
 from agent_proctor.traces.tree import Node
 
@@ -21,6 +21,8 @@ _OVER_LIMIT = (
 _NO_TOPIC = "No span names an agent. Give the agent a name, which its spans then carry as gen_ai.agent.name"
 # Pydantic AI has a model return structured output by asking for this tool, which never runs.
 _OUTPUT_TOOL = "final_result"
+# Other frameworks name that tool after the output's class, or in words of their own.
+_NAMED_AS_OUTPUT = re.compile(r"^([A-Z][^_]*|json|)$|output|respon|result|answer")
 # Frameworks stop an agent for these by raising an error.
 _MEANT = re.compile("guardrail|interrupt", re.IGNORECASE)
 
@@ -153,13 +155,16 @@ def _lacks_a_tools_span(spans: Sequence[Span], reply: Reply) -> bool:
     seen = {span.name for span in tools} | {action.name for action in reply.actions}
     asked = {request.name for span in spans for request in span.requested if not request.name.startswith(_OUTPUT_TOOL)}
     last_asked = next((span.requested for span in reversed(spans) if span.kind == "model"), [])
-    if tools and len(last_asked) == 1:
-        # Other frameworks name the output's tool after its schema. No call to the model follows it.
+    if tools and len(last_asked) == 1 and _NAMED_AS_OUTPUT.search(last_asked[0].name):
+        # No call to the model follows the output's tool.
         asked.discard(last_asked[0].name)
     # A span that says only that some tool was asked for is met by any.
     missing = set(map(_own_name, asked)) - set(map(_own_name, seen)) - ({""} if seen else set())
-    # A hand-off's span does not name the tool that was asked for.
-    return len(missing) > sum(span.handed_to is not None for span in tools)
+    # A hand-off's span does not name the tool that was asked for. It stands for one, unless that has been seen.
+    accounted_for = {handed_to(name) for name in seen & asked}
+    return len(missing) > sum(
+        span.handed_to is not None and handed_to(span.name) not in accounted_for for span in tools
+    )
 
 
 def _own_name(tool: str) -> str:
@@ -179,7 +184,8 @@ def _fill(reply: Reply, nodes: Sequence[Node], fault: str | None) -> None:
     reply.topic = tree.topic(nodes) or reply.topic
     reply.usage = tree.usage(nodes, reply.usage)
     reply.retrieved = list(dict.fromkeys(text for node in nodes for text in node.span.documents))
-    reply.incomplete = reply.incomplete or fault or _crash(nodes)
+    reply.broken = _crash(nodes)
+    reply.incomplete = reply.incomplete or fault or reply.broken
     reply.unobserved = {} if reply.topic or reply.incomplete else {"topic": _NO_TOPIC}
 
 

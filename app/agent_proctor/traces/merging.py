@@ -42,7 +42,7 @@ def merge_calls(replied: Sequence[Action], traced: Sequence[Action]) -> list[Act
     # One side may give the tool's namespace.
     pair(lambda call: call.id, _has_same_name)
     pair(lambda call: _spelled(call.input), _has_same_name)
-    pair(_handed_to)
+    pair(lambda call: handed_to(call.name))
 
     places = {own_place: place for place, own_place in partners.items()}
     following: defaultdict[int, list[Action]] = defaultdict(list)
@@ -93,7 +93,7 @@ def _within(part: Any, whole: Any) -> bool:
     return as_number(part) is not None and as_number(part) == as_number(whole)
 
 
-def _handed_to(call: Action) -> str | None:
+def handed_to(name: str) -> str | None:
     """OpenAI's Agents SDK calls the tool `transfer_to_billing_desk`, and its span `handoff to Billing desk`."""
-    found = _HANDOFF.fullmatch(call.name)
+    found = _HANDOFF.fullmatch(name)
     return re.sub(r"\W", "_", found[1]).lower() if found else None

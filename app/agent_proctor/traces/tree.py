@@ -134,7 +134,8 @@ def usage(nodes: Sequence[Node], replied: Usage | None) -> Usage | None:
         else:
             # An agent's span may give the total of the spans in it.
             within, whole = added(inner)
-            totals[node] = (_larger(within, span.usage), whole or span.usage is not None)
+            is_unseen_delegate = span.kind == "agent" and not inner and node.within and node.within.span.kind == "tool"
+            totals[node] = (_larger(within, span.usage), (whole and not is_unseen_delegate) or span.usage is not None)
     total, whole = added(below[None])
     most = _larger(replied, total)
     return most if whole or most is replied else None

@@ -121,7 +121,7 @@ def _carry_over(
 
 
 def _only_grading_failed(result: CaseResult, plan: Plan, document: str | None, topics: list[Topic]) -> bool:
-    if document is None or (transcript := read_stored(Transcript, document)).error:
+    if document is None or (transcript := read_stored(Transcript, document)).error or transcript.first_broken:
         return False
     if result.start_time is None:
         # The run was stopped between the conversation and its grading.

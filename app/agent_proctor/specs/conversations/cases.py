@@ -23,7 +23,12 @@ def case_of(transcript: Transcript, number: int, *, expectations: bool = True) -
         reply = exchange.reply
         actions = reply.actions if reply and expectations else []
         any_call = any_call or bool(actions)
-        all_seen = all_seen and reply is not None and not reply.incomplete and "actions" not in reply.unobserved
+        all_seen = (
+            all_seen
+            and reply is not None
+            and not (reply.incomplete or reply.broken)
+            and "actions" not in reply.unobserved
+        )
         # An empty message cannot be a turn, so the turns after it no longer have their places in the log.
         shifted = shifted or not (exchange.utterance.strip() or exchange.step_id == OPENING_STEP)
         if shifted or not exchange.utterance.strip():

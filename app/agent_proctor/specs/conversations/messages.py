@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent_proctor.kit.finishes import bad_finish_in
 from agent_proctor.kit.json_values import as_text, decoded, has_more_values
 from agent_proctor.kit.limits import MAX_TURNS, MAX_VALUES
 from agent_proctor.kit.models import lowered, now
@@ -58,10 +59,11 @@ class _Turn:
     thoughts: list[str] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
     incomplete: str | None = None
+    broken: str | None = None
 
     def exchange(self) -> Exchange:
         reply = Reply(response="\n".join(self.texts), actions=self.actions, incomplete=self.incomplete)
-        reply.reasoning = "\n".join(self.thoughts) or None
+        reply.reasoning, reply.broken = "\n".join(self.thoughts) or None, self.broken
         return Exchange(step_id=self.step_id, utterance=self.utterance, reply=reply)
 
 
@@ -117,6 +119,11 @@ class _Log:
         if actions:
             self._current().actions += actions
             self._by_name.clear()
+        parts = (message, message.get("response_metadata"), message.get("metadata"))
+        cut = next(filter(None, (bad_finish_in(part) for part in parts if isinstance(part, dict))), None)
+        if cut or texts or actions:
+            # A later message of the same turn makes up for it.
+            self._current().broken = cut and f"The log says that the reply was cut off ({shorten(as_text(cut), 80)})"
         for action in actions:
             self._by_name[action.name].append(action)
             if action.id:

@@ -15,7 +15,7 @@ from agent_proctor.specs.parsing.trees import Map, Problems, refusal, too_many_c
 from agent_proctor.specs.suites.cases import UNNUMBERED, CaseReader
 from agent_proctor.specs.suites.keys import CaseSpec, HeaderSpec
 from agent_proctor.specs.suites.placeholders import placeholders_in_case, placeholders_in_name
-from agent_proctor.specs.suites.rows import Expansion, placeholder_lines, without_rows
+from agent_proctor.specs.suites.rows import Expansion, placeholder_lines, unfillable, without_rows
 
 _MAX_PLACEHOLDERS_NAMED = 50
 
@@ -143,6 +143,8 @@ def _rows(entry: Any, template: Any, reader: CaseReader, in_defaults: dict[str, 
     else:
         if not (used or in_defaults):
             reader.warn("it has no {{name}} for its rows to fill, so its cases are all alike", "rows")
+        for expression in unfillable(as_text(template), rows[0])[:5]:
+            reader.warn(f"{expression} is used as it stands: rows fill only a plain {{{{name}}}}", "rows")
         for index, row in enumerate(rows):
             reader.row = index + 1
             if missing := [name for name in (*used, *in_defaults) if name not in row]:

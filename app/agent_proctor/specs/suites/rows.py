@@ -1,7 +1,7 @@
 """`rows`: one case for each row, with the row's values in place of each `{{name}}`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from agent_proctor.kit.json_values import as_text, typed
@@ -9,6 +9,7 @@ from agent_proctor.kit.limits import MAX_EXPANDED_BYTES
 from agent_proctor.specs.parsing.trees import TOO_LARGE, Map, refusal
 
 _PLACEHOLDER = re.compile(r"\{\{ {0,8}([^\W\d](?:[\w .-]{0,100}\w)?) {0,8}\}\}")
+_EXPRESSION = re.compile(r"\{\{ {0,8}(\w{1,100}+)[^{}]{1,100}\}\}")
 # About what a value takes in memory.
 _VALUE_BYTES = 100
 
@@ -23,6 +24,11 @@ def placeholder_lines(tree: Any, line: int) -> Iterator[tuple[str, int]]:
             at = lines[key] if lines else line
             yield from placeholder_lines(key, at)
             yield from placeholder_lines(item, at)
+
+
+def unfillable(text: str, names: Collection[str]) -> list[str]:
+    """What uses one of the names in a way that only a template language would fill, as `{{name|upper}}` does."""
+    return [found[0] for found in _EXPRESSION.finditer(text) if found[1] in names and not _PLACEHOLDER.match(found[0])]
 
 
 def without_rows(entry: Any) -> Any:
