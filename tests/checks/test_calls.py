@@ -153,6 +153,7 @@ PROHIBITIONS = [
     {"maxActions": 0},
     {"maxTokens": 5},
     {"expectedActions": [], "actionMatch": "exact", "scope": "conversation"},
+    {"expectedActions": ["find"], "actionMatch": "exact", "scope": "conversation"},
     {"scope": "conversation", "metrics": [comparison("$.generatedData.outcome", "not_contains", "Done")]},
 ]
 

@@ -179,6 +179,14 @@ class ExpectedActions(ActionCheck):
         entry, at = next(pair for pair in partners.items() if table.rows[pair[0]][pair[1]])
         raise Undecidable(f"The agent's {describe(table.calls[at])} {table.explain(entry, at)}")
 
+    def fault_so_far(self, evidence: Evidence) -> Finding | None:
+        if self.action_match == "exact" and self.entries:
+            # By name alone, as the input of a call that broke off may be only a part.
+            for call in evidence.tool_calls():
+                if not any(same_action(name, call.action.name) for name in self.action_names):
+                    return Finding(f"Not expected: {describe(call, with_input=True)}", shown_call(call), self.expected)
+        return super().fault_so_far(evidence)
+
     def _pair(self, candidates: list[list[int]]) -> dict[int, int]:
         """From each entry that is satisfied to its call."""
         if self.action_match == "ordered":

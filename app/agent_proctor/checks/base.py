@@ -145,6 +145,11 @@ class Check:
         """Raises Undecidable or Unsupported if there is no telling."""
         raise Undecidable(f"The check '{shorten(self.name, 80)}' is unknown to this release of Proctor")
 
+    def fault_so_far(self, evidence: Evidence) -> Finding | None:
+        """A failure that a part of the conversation shows, and that the rest could not undo."""
+        finding = self.evaluate(evidence) if self.prohibits else None
+        return finding if isinstance(finding, Finding) and finding.fault else None
+
     @classmethod
     def of(cls, **fields: Any) -> Self:
         return cls(name=cls.names[0], **fields)

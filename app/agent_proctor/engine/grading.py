@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from pydantic import JsonValue
 
@@ -32,8 +32,7 @@ from agent_proctor.model.transcript import Exchange, Transcript
 MAX_SHOWN_CHARACTERS = 10_000
 # Any check may be slow on a transcript of this size, so none starts on the event loop.
 _LARGE_CHARACTERS = 100_000
-_Outcome = Finding | Awaitable[Finding]
-_Compute = Callable[[Callable[[], _Outcome]], Awaitable[_Outcome]]
+_T = TypeVar("_T")
 _SILENT = "The agent said and did nothing: its replies have no text and no action"
 _CHANGED_SINCE_REDACTION = (
     "A credential was taken out of the stored reply, so a new or changed check cannot be graded on it. "
@@ -41,6 +40,10 @@ _CHANGED_SINCE_REDACTION = (
 )
 
 logger = logging.getLogger(__name__)
+
+
+class _Compute(Protocol):
+    def __call__(self, work: Callable[[], _T]) -> Awaitable[_T]: ...
 
 
 async def grade(
@@ -235,11 +238,10 @@ async def _evaluate(check: Check, view: TranscriptView, calls: list[ModelCall], 
         return finding if isinstance(finding, Finding) else await finding
     except (Undecidable, Unsupported):
         # A prohibition that was seen to be broken stays broken, whatever went unseen.
-        if check.prohibits and (seen := view.as_far_as_seen(check)):
+        if (check.prohibits or check.rules_something_out) and (seen := view.as_far_as_seen(check)):
             with suppress(Undecidable, Unsupported):
-                finding = await bounded(lambda: check.evaluate(seen.evidence(check, calls)))
-                if (finding := finding if isinstance(finding, Finding) else await finding).fault:
-                    return finding
+                if fault := await bounded(lambda: check.fault_so_far(seen.evidence(check, calls))):
+                    return fault
         raise
 
 
