@@ -62,6 +62,7 @@ async def test_several_messages_make_one_reply_without_the_token(org, agent):
     ("messages", "cause"),
     [
         ([inform("Sorry"), {"type": "Failure", "errors": ["Flow failed"]}], "reported a failure"),
+        ([inform("Sorry"), {"type": "SessionEnded", "reason": "Error"}], "reported a failure"),
         ([], "no text"),
         (None, "does not follow the protocol: messages has the wrong type"),
     ],

@@ -176,6 +176,18 @@ async def test_vercel_sends_back_the_assistants_parts(agent):
     assert [part["type"] for part in answered["parts"]] == ["step-start", "tool-refund", "text"]
 
 
+async def test_vercels_done_does_not_stand_for_finish_while_a_call_is_half_made(agent):
+    assert used(await ask((await agent("vercel-ai", [*VERCEL_CALL, "data: [DONE]\n\n"]))[0])) == [REFUND]
+    with pytest.raises(AgentError, match="before its `finish`"):
+        await ask((await agent("vercel-ai", [*VERCEL_CALL[:3], "data: [DONE]\n\n"]))[0])
+
+
+async def test_an_adk_result_can_fail_its_call_by_its_status_and_can_show_that_a_call_is_missing(agent):
+    declined = adk({"functionResponse": {"id": "c1", "name": "refund", "response": {"status": "error"}}})
+    assert (await ask((await agent("adk", [ADK_CALL[0], declined]))[0])).actions[0].error
+    assert "actions" in (await ask((await agent("adk", [declined, adk({"text": "No"})]))[0])).unobserved
+
+
 async def test_adk_has_a_session_a_topic_and_tokens(agent):
     counts = {"promptTokenCount": 10, "candidatesTokenCount": 2, "thoughtsTokenCount": 3}
     answer = [
