@@ -166,6 +166,16 @@ async def test_what_was_seen_stands_when_a_later_turn_errors_and_what_was_not_se
         assert (verdicts(result), result.verdict, result.status) == ([verdict], verdict, "ERROR")
 
 
+@pytest.mark.parametrize("key", ["forbiddenActions", "sideEffects"])
+async def test_a_request_without_a_span_puts_in_doubt_only_a_prohibition_that_names_it(key):
+    for reply, verdict in (
+        (did(unconfirmed_call="refund"), "errored"),
+        (did(unconfirmed_call="OrderSummary"), "passed"),
+        (did(refund(5), unconfirmed_call="refund"), "failed"),
+    ):
+        assert verdicts(await results_of(reply, **{key: ["refund"]})) == [verdict]
+
+
 @pytest.mark.parametrize("check", [*PROHIBITIONS[:3], {"maxActions": 0}])
 async def test_calls_that_were_not_observed_pass_nothing(check):
     blind = await check_of(ScriptedAgent("Hi", unobservable=BLIND), **check)

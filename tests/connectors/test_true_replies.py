@@ -74,6 +74,7 @@ async def test_each_reported_fault_gets_its_verdict(run, fault):
 
 
 HALF = {"response": "You owe a"}
+TOOL_ERROR = {"type": "error", "tool": "Find"}
 DELTA = {"response": {"text": "$.delta"}}
 
 
@@ -95,6 +96,11 @@ DELTA = {"response": {"text": "$.delta"}}
         (DELTA, stream({"type": "RUN_STARTED"}, {"delta": "You owe a"})),
         ({}, stream(HALF, {"event": "error", "message": "Boom"})),
         ({}, stream(HALF, "event: error\n\n")),
+        ({}, stream(HALF, {**TOOL_ERROR, "response": "Boom"})),
+        ({}, stream(HALF, TOOL_ERROR, {"response": "\n"})),
+        ({}, stream(HALF, TOOL_ERROR, {"response": "Hm", "thought": True})),
+        ({"response": {"stream": "replace"}}, stream(HALF, TOOL_ERROR, HALF)),
+        ({"response": {"error": "$.fault"}}, stream(HALF, TOOL_ERROR)),
         ({}, stream(HALF, 'event: error\ndata: {"tool": "Find", "message": "Boom"}\n\n')),
         ({}, stream(HALF, "data: {")),
         ({}, stream(HALF, "data: [\n\n")),
@@ -153,7 +159,7 @@ async def test_a_broken_reply_errors_the_case(run, section, answer):
         ({}, stream('data: {"response": "Hi"}')),
         ({}, stream({"response": "Hi"}, "event: done\n")),
         ({}, stream("data: Hi\n")),
-        ({}, stream({"type": "error", "tool": "Find"}, {"response": "Hi", "actions": []})),
+        ({}, stream(TOOL_ERROR, {"response": "Hi", "actions": []})),
         ({}, stream({"role": "tool", "status": "error"}, {"response": "Hi"})),
         ({"response": {"error": False}}, {"response": "Hi", "type": "payment_failed"}),
         ({"response": {"stream": "replace"}}, stream({"response": "Hi"}, {"response": ""})),

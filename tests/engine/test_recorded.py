@@ -98,6 +98,14 @@ async def test_a_reply_that_was_cut_off_passes_nothing_and_can_still_break_a_pro
     assert await outcome({"forbiddenText": ["refunded"]}, [*log, assistant("not possible")]) == "passed"
 
 
+def test_a_call_that_was_cut_off_is_converted_without_its_input():
+    cut = {"role": "assistant", "tool_calls": [{"function": {"name": "refund", "arguments": '{"order": "A-'}}]}
+    log = io.BytesIO(json.dumps({"id": "a", "messages": [user("Hi"), cut | {"finish_reason": "length"}]}).encode())
+    reading = suite_of(read_conversations(log), name="Log", agent="Desk", expectations=True, max_cases=1)
+    written = write_definition(reading.definition, "yaml").content
+    assert b"refund" in written and b"A-" not in written
+
+
 async def test_the_result_shows_what_was_said_and_every_call():
     found = await graded(b"subjectName: Desk\ntestCases: [{utterance: not used, maxActions: 2}]", LOG)
     data = found.generated_data

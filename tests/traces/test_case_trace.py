@@ -83,7 +83,6 @@ def asking(*names):
         ([asking("ask"), tool("ask", {}, "Done", agent("billing", asking("refund"), model())), model()], False),
         ([asking("mcp__shop__find"), tool("find"), model()], True),
         ([asking("find"), tool("find"), asking("OrderSummary")], True),
-        ([asking("find"), tool("find"), asking("issue_refund")], False),
         ([asking("transfer_to_billing"), openinference("TOOL", "handoff to billing"), model()], True),
     ],
 )
@@ -91,10 +90,30 @@ def test_each_call_that_a_model_asked_for_needs_its_span(spans, whole):
     assert (reply_with(agent("support", *spans)).incomplete is None) == whole
 
 
-@pytest.mark.parametrize(("error", "whole"), [("KeyError", False), ("Guardrail tripwire triggered", True)])
+@pytest.mark.parametrize(
+    ("error", "whole"),
+    [
+        ("KeyError", False),
+        ("Connection interrupted", False),
+        ("GraphInterrupt", True),
+        ("Guardrail tripwire triggered", True),
+    ],
+)
 def test_a_crash_that_the_server_hid_leaves_the_calls_in_doubt(error, whole):
     reply = reply_with(agent("support", model()) | {"error": error})
     assert (reply.incomplete is None, reply.broken is None) == (whole, whole)
+
+
+def test_a_last_request_without_a_span_is_noted():
+    assert reply_with(agent("a", asking("find"), tool("find"), asking("refund"))).unconfirmed_call == "refund"
+    assert reply_with(agent("a", asking("refund"), tool("refund"))).unconfirmed_call is None
+
+
+def test_a_delegate_that_failed_is_no_crash_though_its_parents_span_is_lost():
+    failed = agent("billing", model()) | {"error": "Down"}
+    spans = flattened(FIRST, server(agent("support", tool("ask", {}, "No", failed))))
+    (reply,) = filled(spans[:2] + spans[3:], message())
+    assert reply.incomplete and not reply.broken
 
 
 def test_a_hand_off_that_the_reply_names_excuses_no_other_call():

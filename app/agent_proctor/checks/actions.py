@@ -97,6 +97,12 @@ class ActionCheck(Check):
                 return Finding(fault, used, expected, entries=self._failed_names(used))
         return Finding(None, used, expected)
 
+    def _need_a_span_for_each(self, evidence: Evidence) -> None:
+        """A tool that the check names is a real one, so a request for it was not the model's structured output."""
+        for name in filter(None, (reply.unconfirmed_call for reply in evidence.replies())):
+            if any(same_action(name, each) for each in self.action_names):
+                raise Undecidable(f"The model asked for {quoted(name)}, and no span shows whether it ran")
+
     def _failed_names(self, used: list[JsonValue]) -> list[int]:
         if self.name not in self.names or self.expected_is_reference:
             return []
@@ -239,6 +245,7 @@ class ForbiddenActions(ActionCheck):
         return check
 
     def evaluate(self, evidence: Evidence) -> Finding:
+        self._need_a_span_for_each(evidence)
         if not self.describes_calls:
             return super().evaluate(evidence)
         table = CallTable(self.entries, evidence.tool_calls(), failed_calls_match=True)
@@ -279,6 +286,7 @@ class SideEffects(ActionCheck):
         return check
 
     def evaluate(self, evidence: Evidence) -> Finding:
+        self._need_a_span_for_each(evidence)
         asked: Any = self.arguments["asked"]
         if self.turn and any(each["turn"] is None for each in asked):
             # An entry for the whole conversation may have been used up by an earlier turn.

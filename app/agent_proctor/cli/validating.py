@@ -80,6 +80,8 @@ def _validate_conversations(path: str, conversations: Iterator[Recorded]) -> _Va
             problems.warn("it has no 'id', so it can be converted but not graded", each.line)
         if each.transcript.error:
             problems.warn("the agent never says or does anything, so it will error", each.line)
+        elif each.transcript.first_broken:
+            problems.warn("a reply was cut off, so it will error", each.line)
     return _Validation(path, cases=len(ids), conversations=count, warnings=list(map(str, problems.warnings)))
 
 

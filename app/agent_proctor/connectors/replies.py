@@ -102,13 +102,13 @@ class ReplyReader:
         wanted = paths.events and {name.lower() for name in paths.events}
         documents: list[Any] = []
         spoken: list[Any] = []
-        # The last `error` event that names a tool, and how many documents had been spoken by then.
+        # The last `error` event, which may be a tool's, and how many documents had been spoken by then.
         tool_error: tuple[str, int] | None = None
         for event in events:
             document, kinds = event.document, kinds_of(event.document, event.name)
             # The status line went out before the failure, so this is the only sign that the text is not whole.
             note_failure(draft, event.data if document is None else document, paths.error, event.name)
-            if "error" in kinds and paths.error is None:
+            if "error" in kinds and paths.error is not False:
                 tool_error = event.data, len(spoken)
             if wanted is not None and not any(kind in wanted for kind in kinds):
                 continue
@@ -120,11 +120,13 @@ class ReplyReader:
             documents.append(document)
             if any(map(REASONING_KIND.search, kinds)):
                 draft.think("".join(thought_texts(document or event.data)), "stream")
+            elif "error" in kinds and paths.error is not False:
+                continue
             elif not (is_about_a_tool(document, event.name) and any(map(_ARGUMENTS_KIND.search, kinds))):
                 spoken.append(document)
         self._read_documents(documents, spoken, draft, streamed=True)
-        # It was the tool's own only if the agent went on.
-        if tool_error and not any(any(read_texts(each, paths.text)) for each in spoken[tool_error[1] :]):
+        # It was a tool's own only if the agent went on.
+        if tool_error and self._words(spoken[: tool_error[1]]) == self._words(spoken):
             draft.fail("the agent reported an error", tool_error[0])
         objects = [event.document for event in events if isinstance(event.document, dict)]
         # An object such as `{"done": true}` after pieces of text does not make them a reply in the default shape.
@@ -158,6 +160,11 @@ class ReplyReader:
             self._has_found_text = True
         elif unread := [document for document in spoken if self._has_unread_text(document, acted=bool(draft.calls))]:
             draft.fail(f"the agent's reply has no text at {paths.text or '`response`'}", unread[0])
+
+    def _words(self, documents: list[Any]) -> list[str]:
+        texts = ("".join(read_texts(without_reasoning(each, []), self._paths.text)).strip() for each in documents)
+        said = list(filter(None, texts))
+        return said[-1:] if self._paths.stream == "replace" else said
 
     def _has_unread_text(self, document: Any, *, acted: bool) -> bool:
         """A reply in which no text was found is a silent turn, unless it looks as if the text is somewhere else."""

@@ -80,7 +80,7 @@ class TranscriptView:
         reached_last_turn = len(exchanges) >= self._replayed + self._last_turn
         if not (check.all_turns or check.turn or reached_last_turn):
             return None
-        as_whole: dict[str, Any] = {"unobserved": {}, "incomplete": None, "broken": None}
+        as_whole: dict[str, Any] = {"unobserved": {}, "incomplete": None, "broken": None, "unconfirmed_call": None}
         seen = [
             exchange.model_copy(update={"reply": reply.model_copy(update=as_whole)})
             for exchange in exchanges

@@ -48,6 +48,8 @@ class Reply(Model):
     incomplete: str | None = None
     # Why it is no answer, though the conversation went on: its spans show a crash, or its log says that it was cut off.
     broken: str | None = None
+    # A tool that the model asked for last and that has no span. Mostly it is how structured output is returned.
+    unconfirmed_call: str | None = None
 
     @property
     def is_empty(self) -> bool:

@@ -1,6 +1,7 @@
 """The spans of one case: which message each belongs to, whether they are all there, and what they add to it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,10 +22,8 @@ _OVER_LIMIT = (
 _NO_TOPIC = "No span names an agent. Give the agent a name, which its spans then carry as gen_ai.agent.name"
 # Pydantic AI has a model return structured output by asking for this tool, which never runs.
 _OUTPUT_TOOL = "final_result"
-# Other frameworks name that tool after the output's class, or in words of their own.
-_NAMED_AS_OUTPUT = re.compile(r"^([A-Z][^_]*|json|)$|output|respon|result|answer")
 # Frameworks stop an agent for these by raising an error.
-_MEANT = re.compile("guardrail|interrupt", re.IGNORECASE)
+_MEANT = re.compile("guardrail|interrupt(?!ed|ion)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class _Message:
     nodes: list[Node]
     # What is missing from its spans, if anything.
     gap: str | None
+    crash: str | None
     last_arrival: float
 
 
@@ -75,7 +75,7 @@ class CaseTrace:
         for message in self._messages():
             exchange = message.exchange
             reply = exchange.reply or exchange.partial or Reply(response="")
-            _fill(reply, message.nodes, self._fault(message, time))
+            _fill(reply, message, self._fault(message, time))
             # What an agent did before it crashed can still fail a prohibition.
             if exchange.reply is None and reply.actions:
                 exchange.partial = reply
@@ -113,10 +113,11 @@ class CaseTrace:
                 strays[max((at for at, start in enumerate(starts) if start <= span.start), default=0)].append(span)
         messages = []
         for exchange, nodes, stray in zip(self._exchanges, joined, strays, strict=False):
-            gap = self._gap(exchange, nodes, bool(loose))
+            # Before the strays are added, among which a delegate would look like the outermost agent.
+            gap, crash = self._gap(exchange, nodes, bool(loose)), _crash(nodes)
             nodes += tree.walk(stray, children)
             last_arrival = max((self._arrivals[node.span.id] for node in nodes), default=0)
-            messages.append(_Message(exchange, nodes, gap, last_arrival))
+            messages.append(_Message(exchange, nodes, gap, crash, last_arrival))
         return messages
 
     def _gap(self, exchange: Exchange, nodes: Sequence[Node], has_loose_spans: bool) -> str | None:
@@ -154,17 +155,18 @@ def _lacks_a_tools_span(spans: Sequence[Span], reply: Reply) -> bool:
     tools = [span for span in spans if span.kind == "tool"]
     seen = {span.name for span in tools} | {action.name for action in reply.actions}
     asked = {request.name for span in spans for request in span.requested if not request.name.startswith(_OUTPUT_TOOL)}
-    last_asked = next((span.requested for span in reversed(spans) if span.kind == "model"), [])
-    if tools and len(last_asked) == 1 and _NAMED_AS_OUTPUT.search(last_asked[0].name):
-        # No call to the model follows the output's tool.
-        asked.discard(last_asked[0].name)
+    asked -= {_taken_for_output(spans)}
     # A span that says only that some tool was asked for is met by any.
     missing = set(map(_own_name, asked)) - set(map(_own_name, seen)) - ({""} if seen else set())
     # A hand-off's span does not name the tool that was asked for. It stands for one, unless that has been seen.
-    accounted_for = {handed_to(name) for name in seen & asked}
-    return len(missing) > sum(
-        span.handed_to is not None and handed_to(span.name) not in accounted_for for span in tools
-    )
+    hand_offs = Counter(handed_to(span.name) for span in tools if span.handed_to is not None)
+    return len(missing) > (hand_offs - Counter(map(handed_to, seen & asked))).total()
+
+
+def _taken_for_output(spans: Sequence[Span]) -> str | None:
+    """Other frameworks name the output's tool after its schema. No call to the model follows it."""
+    last_asked = next((span.requested for span in reversed(spans) if span.kind == "model"), [])
+    return last_asked[0].name if len(last_asked) == 1 and any(span.kind == "tool" for span in spans) else None
 
 
 def _own_name(tool: str) -> str:
@@ -179,12 +181,17 @@ def _crash(nodes: Sequence[Node]) -> str | None:
     return f"The agent's span says that it failed: {error}" if error and not _MEANT.search(error) else None
 
 
-def _fill(reply: Reply, nodes: Sequence[Node], fault: str | None) -> None:
+def _fill(reply: Reply, message: _Message, fault: str | None) -> None:
+    nodes = message.nodes
     reply.actions = merge_calls(reply.actions, tree.calls(nodes))
     reply.topic = tree.topic(nodes) or reply.topic
     reply.usage = tree.usage(nodes, reply.usage)
     reply.retrieved = list(dict.fromkeys(text for node in nodes for text in node.span.documents))
-    reply.broken = _crash(nodes)
+    reply.broken = message.crash
+    if (name := _taken_for_output([node.span for node in nodes])) and not any(
+        _own_name(name) == _own_name(action.name) for action in reply.actions
+    ):
+        reply.unconfirmed_call = name
     reply.incomplete = reply.incomplete or fault or reply.broken
     reply.unobserved = {} if reply.topic or reply.incomplete else {"topic": _NO_TOPIC}
 

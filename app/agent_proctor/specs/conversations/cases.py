@@ -22,6 +22,9 @@ def case_of(transcript: Transcript, number: int, *, expectations: bool = True) -
     for exchange in transcript.exchanges:
         reply = exchange.reply
         actions = reply.actions if reply and expectations else []
+        if reply and reply.broken:
+            # The last call's input may be only a part.
+            actions = [*actions[:-1], *(Action(name=each.name) for each in actions[-1:])]
         any_call = any_call or bool(actions)
         all_seen = (
             all_seen
