@@ -151,7 +151,8 @@ class Matcher:
         if isinstance(expected, str) and expected == actual:
             return
         checkpoint()
-        if isinstance(expected, dict) and not exact and has_operators(expected):
+        # Operators are never mixed with other keys, so the first key tells.
+        if isinstance(expected, dict) and not exact and next(iter(expected), "").startswith("$"):
             for name, operand in expected.items():
                 if found := self._apply(name, operand, actual, path):
                     yield found

@@ -64,6 +64,7 @@ class HttpSession:
     def __init__(self, connector: HttpConnector, start: SessionStart) -> None:
         self._config = config = connector.config
         self._start = start
+        self._takes_history = connector.takes_history
         self._client = SessionClient(connector.client, start, cookies=config.cookies)
         self._history: list[tuple[str, str]] = [(message.role, message.message) for message in start.history]
         self._reader = ReplyReader(config.response, connector.unobservable)
@@ -83,10 +84,11 @@ class HttpSession:
         """The exchange has no call that ends a session."""
 
     def _body(self, utterance: str) -> JsonValue:
-        values = default_request(self._start, self._client.id_to_send, self._history, utterance)
+        history = self._history if self._takes_history else []
+        values = default_request(self._start, self._client.id_to_send, history, utterance)
         if self._config.request is None:
             return values
-        said = [*self._history, ("user", utterance)]
+        said = [*history, ("user", utterance)]
         values["messages"] = [{"role": CHAT_ROLES[role], "content": message} for role, message in said]
         values["toolResults"] = self._start.tool_results
         values |= {VARIABLE_PREFIX + name: value for name, value in self._start.variables.items()}

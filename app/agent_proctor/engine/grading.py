@@ -5,8 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
@@ -30,7 +29,7 @@ from agent_proctor.model.transcript import Exchange, Transcript
 
 # The whole reply is in `generatedData`; each check need not repeat more of it than this.
 MAX_SHOWN_CHARACTERS = 10_000
-# Any check may be slow on a transcript of this size, so none starts on the event loop.
+# Any check may be slow on this much of a transcript, so none starts on the event loop.
 _LARGE_CHARACTERS = 100_000
 _T = TypeVar("_T")
 _SILENT = "The agent said and did nothing: its replies have no text and no action"
@@ -42,8 +41,17 @@ _CHANGED_SINCE_REDACTION = (
 logger = logging.getLogger(__name__)
 
 
-class _Compute(Protocol):
-    def __call__(self, work: Callable[[], _T]) -> Awaitable[_T]: ...
+class _Limiter:
+    """Keeps a slow check from stopping the event loop. A run has one grader, so runs take turns for the threads."""
+
+    def __init__(self, view: TranscriptView, grader: Grader, size: int) -> None:
+        self._view, self._grader, self._is_large = view, grader, size > _LARGE_CHARACTERS
+
+    def compute(self, check: Check, work: Callable[[], _T]) -> Awaitable[_T]:
+        large = self._is_large
+        if large and (exchange := self._view.only_exchange(check)):
+            large = len(exchange.model_dump_json()) > _LARGE_CHARACTERS
+        return compute(work, self._grader, large=large)
 
 
 async def grade(
@@ -66,10 +74,10 @@ async def grade(
     if plan.secrets:
         as_judged = plan.model_copy(update={"checks": [_fit_for_a_judge(plan, check) for check in plan.checks]})
     view = TranscriptView(as_judged, transcript, grader)
-    bounded = _bounded(transcript, grader, size)
+    limiter = _Limiter(view, grader, size or len(transcript.model_dump_json()))
     by_id = {result.id: result for result in kept}
     open_checks = [check for check in plan.checks if check.id not in by_id]
-    pending = (_grade_check(plan, check, view, calls, bounded, grader.allow_skipped) for check in open_checks)
+    pending = (_grade_check(plan, check, view, calls, limiter, grader.allow_skipped) for check in open_checks)
     if (grader.judge and plan.needs_judge) or plan.needs_plugins:
         results = await asyncio.gather(*pending)
     else:
@@ -108,22 +116,17 @@ async def grade(
 async def rule_verdicts(plan: Plan, heard: Transcript, grader: Grader) -> dict[str, Verdict]:
     """For a transcript that still holds credentials, so nothing of it is returned, logged or shown to a judge."""
     view = TranscriptView(plan, _errored_if_silent(plan, heard), grader)
-    bounded = _bounded(heard, grader)
+    limiter = _Limiter(view, grader, len(heard.model_dump_json()))
     verdicts: dict[str, Verdict] = {}
     for check in plan.checks:
         if check.specified and not _is_judged(check):
             try:
-                verdicts[_demands(check)] = _decided(plan, check, await _evaluate(check, view, [], bounded)).verdict
+                verdicts[_demands(check)] = _decided(plan, check, await _evaluate(check, view, [], limiter)).verdict
             except (Unsupported, CannotGrade):
                 verdicts[_demands(check)] = "skipped"
             except Exception:
                 verdicts[_demands(check)] = "errored"
     return verdicts
-
-
-def _bounded(transcript: Transcript, grader: Grader, size: int | None = None) -> _Compute:
-    """A run has one grader, so runs take turns for the threads."""
-    return partial(compute, owner=grader, large=(size or len(transcript.model_dump_json())) > _LARGE_CHARACTERS)
 
 
 def _is_judged(check: Check) -> bool:
@@ -210,12 +213,12 @@ def pending_result(plan: Plan, *, position: int, repeat: int) -> CaseResult:
 
 
 async def _grade_check(
-    plan: Plan, check: Check, view: TranscriptView, calls: list[ModelCall], bounded: _Compute, allow_skipped: bool
+    plan: Plan, check: Check, view: TranscriptView, calls: list[ModelCall], limiter: _Limiter, allow_skipped: bool
 ) -> CheckResult:
     if not check.specified:
         return _not_specified(plan, check)
     try:
-        return _decided(plan, check, await _evaluate(_fit_for_a_judge(plan, check), view, calls, bounded))
+        return _decided(plan, check, await _evaluate(_fit_for_a_judge(plan, check), view, calls, limiter))
     except (Unsupported, CannotGrade) as error:
         excused = allow_skipped or isinstance(error, NoJudge)
         return _check_result(plan, check, "skipped", skip_reason="unsupported", reason=str(error), excused=excused)
@@ -232,15 +235,15 @@ async def _grade_check(
         return _check_result(plan, check, "errored", reason=reason)
 
 
-async def _evaluate(check: Check, view: TranscriptView, calls: list[ModelCall], bounded: _Compute) -> Finding:
+async def _evaluate(check: Check, view: TranscriptView, calls: list[ModelCall], limiter: _Limiter) -> Finding:
     try:
-        finding = await bounded(lambda: check.evaluate(view.evidence(check, calls)))
+        finding = await limiter.compute(check, lambda: check.evaluate(view.evidence(check, calls)))
         return finding if isinstance(finding, Finding) else await finding
     except (Undecidable, Unsupported):
         # A prohibition that was seen to be broken stays broken, whatever went unseen.
         if (check.prohibits or check.rules_something_out) and (seen := view.as_far_as_seen(check)):
             with suppress(Undecidable, Unsupported):
-                if fault := await bounded(lambda: check.fault_so_far(seen.evidence(check, calls))):
+                if fault := await limiter.compute(check, lambda: check.fault_so_far(seen.evidence(check, calls))):
                     return fault
         raise
 

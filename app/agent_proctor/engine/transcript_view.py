@@ -74,6 +74,13 @@ class TranscriptView:
             policy=self._policy(check) if check.metric else None,
         )
 
+    def only_exchange(self, check: Check) -> Exchange | None:
+        """The one that a turn's check is about, unless a reference lets it reach further."""
+        if not check.turn or check.actual_is_reference or check.expected_is_reference:
+            return None
+        at, exchanges = self._before_turns + check.turn - 1, self._transcript.exchanges
+        return exchanges[at] if at < len(exchanges) else None
+
     def as_far_as_seen(self, check: Check) -> "TranscriptView | None":
         """A view in which what was seen counts as all that happened. None if the check's turn was never reached."""
         exchanges = self._transcript.exchanges
