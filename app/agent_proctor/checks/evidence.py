@@ -1,22 +1,24 @@
 """The part of a transcript that one check looks at, and who may judge it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from agent_proctor.checks.findings import Finding, Undecidable, Unsupported
 from agent_proctor.checks.references import Scope
-from agent_proctor.judges.base import Judge
 from agent_proctor.kit import patterns
-from agent_proctor.kit.calls import ModelCall
 from agent_proctor.kit.json_values import spellings
 from agent_proctor.model.case import Message
-from agent_proctor.model.reply import Action, Observable, Reply
-from agent_proctor.model.transcript import Exchange, Transcript
 
 if TYPE_CHECKING:
     from agent_proctor.checks.plugin_pool import PluginPool
+    from agent_proctor.judges.base import Judge
+    from agent_proctor.kit.calls import ModelCall
+    from agent_proctor.model.reply import Action, Observable, Reply
     from agent_proctor.model.run import Topic
+    from agent_proctor.model.transcript import Exchange, Transcript
 
 
 @runtime_checkable
@@ -30,12 +32,12 @@ class CycleJudge(Protocol):
 class Grader:
     # None is the judge `none`.
     judge: Judge | CycleJudge | None
-    topics: list["Topic"] = field(default_factory=list)
+    topics: list[Topic] = field(default_factory=list)
     allow_skipped: bool = False
     # Takes the place of the thresholds of the checks that are judged from 0 to 5.
     threshold: float | None = None
     # Where users' own checks run.
-    plugin_pool: "PluginPool | None" = None
+    plugin_pool: PluginPool | None = None
 
 
 class Call(NamedTuple):

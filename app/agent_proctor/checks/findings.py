@@ -1,13 +1,18 @@
 """What a check finds, and the ways in which it cannot tell."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
 from agent_proctor.kit.json_values import as_text
 from agent_proctor.kit.text import shorten
-from agent_proctor.model.result import JudgeStamp
+
+if TYPE_CHECKING:
+    from agent_proctor.model.result import JudgeStamp
 
 
 class Undecidable(Exception):

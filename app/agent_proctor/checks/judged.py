@@ -1,4 +1,7 @@
-"""Checks that a judge scores. The verdict is computed here, from the score."""
+"""Checks that a judge scores. The verdict is computed here, from the score.
+
+`validate` loads every check, so what only grading needs is imported where it is used.
+"""
 
 from dataclasses import replace
 from typing import ClassVar, Self
@@ -12,8 +15,6 @@ from agent_proctor.judges.base import MAX_SCORE, PASS_SCORE, JudgeError, Judgeme
 from agent_proctor.kit.json_values import as_text
 from agent_proctor.kit.models import OptionalText
 from agent_proctor.model.names import same_topic
-from agent_proctor.model.result import JudgeStamp
-from agent_proctor.model.transcript import as_messages
 
 MAX_JUDGED_VALUES = 20
 # A reply may rest on what an action returned in an earlier turn.
@@ -63,7 +64,6 @@ class JudgedCheck(Check):
             raise NoJudge("This check needs a judge, and the run's judge is none")
         if isinstance(judge, CycleJudge):
             raise Undecidable("A test cycle's run is judged only by its verification prompt")
-        # Reading a file loads every check, and should not wait for asyncio.
         from agent_proctor.kit.cpu_work import compute
 
         findings = [
@@ -74,6 +74,8 @@ class JudgedCheck(Check):
 
     def questions(self, evidence: Evidence) -> list[Question]:
         """One for each value that the check looks at: nearly always one."""
+        from agent_proctor.model.transcript import as_messages
+
         metric = Metric(self.metric or "")
         expected = "\n".join(_lines(self.expected_values(evidence))).strip() or None
         if expected is None and self.expected_is_reference:
@@ -107,6 +109,8 @@ class JudgedCheck(Check):
 
     def _finding(self, question: Question, judgement: Judgement, threshold: float | None) -> Finding:
         """`threshold` takes the place of a 0-to-5 check's own."""
+        from agent_proctor.model.result import JudgeStamp
+
         if not 0 <= judgement.score <= MAX_SCORE:
             raise JudgeError(f"The judge's score, {judgement.score}, is not between 0 and {MAX_SCORE:g}")
         finding = Finding(

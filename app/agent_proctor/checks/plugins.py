@@ -1,5 +1,7 @@
 """A check that a user wrote in Python, and the plugins that this process has loaded."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +14,10 @@ from agent_proctor.checks.evidence import Evidence, call_failed
 from agent_proctor.checks.findings import Finding, Undecidable, Unsupported
 from agent_proctor.kit.json_values import Plain, as_structure
 from agent_proctor.kit.text import shorten
-from agent_proctor.model.reply import Observable, Reply
 
 if TYPE_CHECKING:
     from agent_proctor.checks.plugin_functions import PluginFunction
+    from agent_proctor.model.reply import Observable, Reply
 
 HOW_TO_LOAD = "load its plugin with --plugin, or with PROCTOR_PLUGINS on a server and on each of its workers"
 
@@ -25,7 +27,7 @@ class Plugins:
     # The files and modules, for the processes in which the checks run.
     sources: list[str] = field(default_factory=list)
     # By name, in lower case.
-    functions: dict[str, "PluginFunction"] = field(default_factory=dict)
+    functions: dict[str, PluginFunction] = field(default_factory=dict)
 
 
 loaded = Plugins()

@@ -1,9 +1,11 @@
 """Finding what a reference points at. One that finds nothing is an error, never an empty value."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import JsonValue
 
@@ -13,7 +15,9 @@ from agent_proctor.kit.json_values import as_text
 from agent_proctor.kit.jsonpaths import BadPath, find_all, is_plain, last_reached
 from agent_proctor.kit.limits import MAX_REPLY_BYTES
 from agent_proctor.kit.text import counted, shorten
-from agent_proctor.model.reply import Observable
+
+if TYPE_CHECKING:
+    from agent_proctor.model.reply import Observable
 
 _MENTIONS = {
     "topic": re.compile("topic"),

@@ -1,8 +1,10 @@
 """The table of checks. To add one, write its class in one of the modules below: nothing else needs to change."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
@@ -10,7 +12,9 @@ from agent_proctor.checks import actions, budgets, comparisons, cycles, judged, 
 from agent_proctor.checks.base import Check, Group
 from agent_proctor.checks.plugins import PluginCheck, loaded
 from agent_proctor.kit.errors import Invalid
-from agent_proctor.model.result import CheckResult
+
+if TYPE_CHECKING:
+    from agent_proctor.model.result import CheckResult
 
 
 def _defined_in(*modules: Any) -> list[type[Check]]:

@@ -1,7 +1,10 @@
 """Where the agent sent the conversation: to a topic, or to another agent."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from agent_proctor.checks.base import Check, Key, is_blank
 from agent_proctor.checks.evidence import Evidence
@@ -11,7 +14,9 @@ from agent_proctor.checks.operators import OPERATORS
 from agent_proctor.kit.json_values import as_text
 from agent_proctor.kit.models import OptionalText
 from agent_proctor.model.names import bare_name, same_action, same_topic
-from agent_proctor.model.reply import Action, Reply
+
+if TYPE_CHECKING:
+    from agent_proctor.model.reply import Action, Reply
 
 # Matched against an action's name as lower-case words. A transfer of anything but the conversation is no hand-off.
 _HANDOFF_ACTION = re.compile(

@@ -1,6 +1,5 @@
 """The `proctor` command."""
 
-import gc
 import os
 import sys
 import traceback
@@ -53,9 +52,6 @@ Exit codes: 0 passed or started, 1 failed, 2 bad usage, a bad file or not found,
 
 
 def main() -> None:
-    # Imports make many objects and little garbage. Collecting less often, and not at exit (the `freeze` below), takes
-    # about a fifth off the time of a short run.
-    gc.set_threshold(100_000)
     try:
         _warn_of_several_agents(sys.argv[1:])
         arguments = _expand(sys.argv[1:])
@@ -80,7 +76,6 @@ def main() -> None:
     finally:
         if isinstance(ending := sys.exception(), SystemExit) and isinstance(ending.code, int):
             limit_exit(ending.code)
-        gc.freeze()
 
 
 def _application(arguments: list[str]) -> Typer:

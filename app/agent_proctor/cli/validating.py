@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,9 +15,12 @@ from agent_proctor.cli.user_code import Plugins
 from agent_proctor.kit.errors import ProctorError
 from agent_proctor.kit.limits import DEFAULT_MAX_CASES
 from agent_proctor.kit.text import counted
-from agent_proctor.specs.conversations.reading import Recorded, holds_conversations, read_conversations
 from agent_proctor.specs.parsing.trees import Problems
+from agent_proctor.specs.reading import holds_conversations
 from agent_proctor.specs.validating import summarize
+
+if TYPE_CHECKING:
+    from agent_proctor.specs.conversations.reading import Recorded
 
 
 @dataclass
@@ -58,20 +61,21 @@ def case_limit() -> int:
     return load_settings().max_cases
 
 
-def tests_or_conversations(path: str) -> bytes | Iterator[Recorded]:
+def tests_or_conversations(path: str) -> bytes | Iterator["Recorded"]:
     """Conversations are read a line at a time, so their file may be of any size."""
     data = b"" if holds_conversations(b"", path) else read_test_file(path)
     if not holds_conversations(data, path):
         return data
+    from agent_proctor.specs.conversations.reading import read_conversations
 
-    def conversations() -> Iterator[Recorded]:
+    def conversations() -> Iterator["Recorded"]:
         with io.BytesIO(data) if data else open_input(path) as file:
             yield from read_conversations(file, ids_required=False)
 
     return conversations()
 
 
-def _validate_conversations(path: str, conversations: Iterator[Recorded]) -> _Validation:
+def _validate_conversations(path: str, conversations: Iterator["Recorded"]) -> _Validation:
     problems, ids, count = Problems(), set(), 0
     for each in conversations:
         count += 1

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import re2
-
 from agent_proctor.kit.checkpoints import checkpoint
 from agent_proctor.kit.text import shorten, storable
 
@@ -34,6 +32,9 @@ class Pattern:
 
 @lru_cache(maxsize=128)
 def compile_pattern(pattern: str) -> Pattern:
+    # Most files have no pattern.
+    import re2
+
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True

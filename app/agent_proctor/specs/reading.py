@@ -117,6 +117,15 @@ def media_type_of(data: bytes, file_name: str | None) -> str:
     return CSV if header and not (nested and start.count("\n", 0, nested.start()) < header[1][0]) else YAML
 
 
+def holds_conversations(start: bytes, file_name: str) -> bool:
+    """By the file's ending, else by its first bytes."""
+    if PurePosixPath(file_name).suffix.lower() in (".jsonl", ".ndjson"):
+        return True
+    text = start[:100_000].decode(json.detect_encoding(start), errors="replace")
+    first_key = re.search(r'"(messages|testCases|tests|steps|connector|template)"\s*:', text)
+    return bool(re.match(r"\s*(\[\s*)?\{", text) and first_key and first_key[1] == "messages")
+
+
 def api_name(label_or_file_name: str) -> str:
     """Letters, digits and single underscores, starting with a letter. A name that is one already is unchanged."""
     label = _stem(label_or_file_name) if _ENDINGS.search(label_or_file_name) else label_or_file_name

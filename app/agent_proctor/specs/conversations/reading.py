@@ -6,7 +6,6 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import IO, Any
 
 from agent_proctor.kit.limits import MAX_EXPANDED_BYTES, MAX_REQUEST_BYTES, MEGABYTE
@@ -31,15 +30,6 @@ class Recorded:
     # Of the case that it belongs to.
     id: str | None
     transcript: Transcript
-
-
-def holds_conversations(start: bytes, file_name: str) -> bool:
-    """By the file's ending, else by its first bytes."""
-    if PurePosixPath(file_name).suffix.lower() in (".jsonl", ".ndjson"):
-        return True
-    text = start[:100_000].decode(json.detect_encoding(start), errors="replace")
-    first_key = re.search(r'"(messages|testCases|tests|steps|connector|template)"\s*:', text)
-    return bool(re.match(r"\s*(\[\s*)?\{", text) and first_key and first_key[1] == "messages")
 
 
 def read_conversations(file: IO[bytes], *, ids_required: bool = True) -> Iterator[Recorded]:
